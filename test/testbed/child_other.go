@@ -1,0 +1,8 @@
+//go:build !linux
+
+package testbed
+
+import "syscall"
+
+// Only Linux can tie a child's life to its parent's.
+func childAttributes() *syscall.SysProcAttr { return nil }

@@ -1,0 +1,17 @@
+// Package testbed runs real name servers and brokers, Apogee's or those of
+// Apache RocketMQ ("stock"), as child processes for tests and benchmarks. It
+// also fetches stock's jars and compiles Java programs against them.
+//
+//	product, err := testbed.Apogee(ctx)
+//	nameServer, err := product.StartNameServer(ctx, dir+"/namesrv", nil)
+//	defer nameServer.Close()
+//	broker, err := product.StartBroker(ctx, dir+"/a", testbed.Config{"brokerName": "a"}, nameServer)
+//	defer broker.Close()
+//
+// Every server binds and advertises 127.0.0.1, with one exception: stock's
+// replication port ignores bindAddress and listens on all interfaces. Run in
+// a network namespace where that matters.
+//
+// On Linux the servers die with the process that started them. Elsewhere only
+// [Process.Close] ends them.
+package testbed

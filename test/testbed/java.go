@@ -1,0 +1,139 @@
+package testbed
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// The versions of Apache RocketMQ that [Classpath] can fetch.
+const (
+	Stock5 = "5.5.0" // servers, client and mqadmin
+	Stock4 = "4.9.8" // client and mqadmin; Maven cannot resolve its servers
+)
+
+var artifacts = map[string][]string{
+	Stock5: {"broker", "namesrv", "tools"},
+	Stock4: {"tools"},
+}
+
+const jdkAdvice = "install a JDK, version 17 or later"
+
+// Classpath returns the jars of a stock version as a Java class path. The
+// first call on a machine fetches them with Maven into the user's cache.
+func Classpath(ctx context.Context, version string) (string, error) {
+	if artifacts[version] == nil {
+		return "", fmt.Errorf("stock version %q is not supported: use %s or %s", version, Stock5, Stock4)
+	}
+	if err := requireTool("java", jdkAdvice); err != nil {
+		return "", err
+	}
+	dir, err := cachePath("stock", version)
+	if err != nil {
+		return "", err
+	}
+	if err := fillOnce(ctx, dir, func(scratch string) error { return fetchJars(ctx, version, scratch) }); err != nil {
+		return "", fmt.Errorf("fetch RocketMQ %s: %w", version, err)
+	}
+	return filepath.Join(dir, "*"), nil
+}
+
+func fetchJars(ctx context.Context, version, dir string) error {
+	if err := requireTool("mvn", "install Maven"); err != nil {
+		return err
+	}
+	var pom strings.Builder
+	pom.WriteString("<project><modelVersion>4.0.0</modelVersion><groupId>local</groupId>" +
+		"<artifactId>stock</artifactId><version>1</version><dependencies>\n")
+	for _, name := range artifacts[version] {
+		fmt.Fprintf(&pom, "<dependency><groupId>org.apache.rocketmq</groupId>"+
+			"<artifactId>rocketmq-%s</artifactId><version>%s</version></dependency>\n", name, version)
+	}
+	pom.WriteString("</dependencies></project>\n")
+	path := filepath.Join(dir, "pom.xml")
+	if err := os.WriteFile(path, []byte(pom.String()), 0o600); err != nil {
+		return err
+	}
+	return runTool(exec.CommandContext(ctx, "mvn", "-q", "-B", "-f", path, "dependency:copy-dependencies", "-DoutputDirectory="+dir))
+}
+
+// CompileJava compiles every .java file under sourceDir against a stock
+// version, with warnings as errors, and returns a class path that holds the
+// classes and the jars. Classes are cached by the content of their sources.
+func CompileJava(ctx context.Context, version, sourceDir string) (string, error) {
+	jars, err := Classpath(ctx, version)
+	if err != nil {
+		return "", err
+	}
+	sources, digest, err := javaSources(sourceDir)
+	if err != nil {
+		return "", err
+	}
+	dir, err := cachePath("classes", version+"-"+digest)
+	if err != nil {
+		return "", err
+	}
+	err = fillOnce(ctx, dir, func(scratch string) error {
+		if err := requireTool("javac", jdkAdvice); err != nil {
+			return err
+		}
+		// The two lints left out report flaws of stock's jars, not of the sources.
+		flags := []string{"-Xlint:all,-path,-classfile", "-Werror", "-proc:none", "-encoding", "UTF-8", "-cp", jars, "-d", scratch}
+		return runTool(exec.CommandContext(ctx, "javac", append(flags, sources...)...))
+	})
+	if err != nil {
+		return "", fmt.Errorf("compile %s against RocketMQ %s: %w", sourceDir, version, err)
+	}
+	return dir + string(os.PathListSeparator) + jars, nil
+}
+
+func javaSources(dir string) (paths []string, digest string, err error) {
+	hash, tree := sha256.New(), os.DirFS(dir)
+	err = fs.WalkDir(tree, ".", func(name string, _ fs.DirEntry, err error) error {
+		if err != nil || filepath.Ext(name) != ".java" {
+			return err
+		}
+		source, err := fs.ReadFile(tree, name)
+		_, _ = fmt.Fprintf(hash, "%q %q", name, source)
+		paths = append(paths, filepath.Join(dir, name))
+		return err
+	})
+	if err != nil {
+		return nil, "", fmt.Errorf("read Java sources in %s: %w", dir, err)
+	}
+	if len(paths) == 0 {
+		return nil, "", fmt.Errorf("%s holds no .java file", dir)
+	}
+	return paths, fmt.Sprintf("%x", hash.Sum(nil)[:8]), nil
+}
+
+// Java returns a command that runs a client program; args are JVM flags, the
+// main class and its arguments. Stock's clients keep logs and offsets under
+// the user's home, so they get home instead. They ask a public host for a
+// name server when they know none, so nameServers becomes their default.
+func Java(ctx context.Context, classpath, home, nameServers string, args ...string) *exec.Cmd {
+	flags := append(jvmFlags(classpath, home), "-Drocketmq.namesrv.addr="+nameServers)
+	cmd := exec.CommandContext(ctx, "java", append(flags, args...)...)
+	cmd.SysProcAttr = childAttributes()
+	return cmd
+}
+
+func jvmFlags(classpath, home string) []string {
+	flags := []string{"-cp", classpath, "-Duser.home=" + home}
+	for _, pkg := range []string{"java.nio", "sun.nio.ch", "jdk.internal.misc", "jdk.internal.ref"} {
+		flags = append(flags, "--add-opens=java.base/"+pkg+"=ALL-UNNAMED")
+	}
+	return flags
+}
+
+func requireTool(name, advice string) error {
+	if _, err := exec.LookPath(name); err != nil {
+		return fmt.Errorf("%w: %s", err, advice)
+	}
+	return nil
+}

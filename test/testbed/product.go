@@ -1,0 +1,101 @@
+package testbed
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// role is a kind of server, spelled as Apogee's subcommand.
+type role string
+
+const (
+	nameServerRole role = "namesrv"
+	brokerRole     role = "broker"
+)
+
+// A Product is an implementation whose servers can be started.
+type Product struct {
+	name string
+	// command returns a server's command line, up to its "-c FILE".
+	command func(r role, dir string) ([]string, error)
+}
+
+// String returns "apogee" or "stock".
+func (p Product) String() string { return p.name }
+
+// Apogee returns the binary that APOGEE_BINARY names, or else builds one from
+// the checkout that holds the working directory. Call it once and share it.
+//
+// Go's test cache does not see that build: after a change to the servers,
+// rerun tests with -count=1.
+func Apogee(ctx context.Context) (Product, error) {
+	binary := os.Getenv("APOGEE_BINARY")
+	var err error
+	if binary == "" {
+		binary, err = buildApogee(ctx)
+	} else if binary, err = exec.LookPath(binary); err != nil {
+		err = fmt.Errorf("APOGEE_BINARY: %w", err)
+	}
+	if err != nil {
+		return Product{}, err
+	}
+	return Product{"apogee", func(r role, _ string) ([]string, error) {
+		return []string{binary, string(r)}, nil
+	}}, nil
+}
+
+// buildApogee keeps one binary per checkout, which the go command relinks only
+// when it is out of date.
+func buildApogee(ctx context.Context) (string, error) {
+	module, err := exec.CommandContext(ctx, "go", "env", "GOMOD").Output()
+	if err != nil {
+		return "", fmt.Errorf("find Apogee's checkout: %w", err)
+	}
+	binary, err := cachePath("bin", fmt.Sprintf("%.8x", sha256.Sum256(module)), "apogee")
+	if err != nil {
+		return "", err
+	}
+	build := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/apogee-mq/apogee/cmd/apogee")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if err := withLock(ctx, binary, func() error { return runTool(build) }); err != nil {
+		return "", fmt.Errorf("build Apogee (run inside its checkout, or set APOGEE_BINARY): %w", err)
+	}
+	return binary, nil
+}
+
+// stockLogging sends stock's logs to its standard output, as Apogee's go.
+const stockLogging = `<configuration>
+  <appender name="out" class="ch.qos.logback.core.ConsoleAppender">
+    <encoder><pattern>%d %p %m%n</pattern></encoder>
+  </appender>
+  <root level="INFO"><appender-ref ref="out"/></root>
+</configuration>
+`
+
+// Stock returns Apache RocketMQ [Stock5], run with the collector settings of
+// its own start scripts and a heap of heapMiB for each server.
+func Stock(ctx context.Context, heapMiB int) (Product, error) {
+	classpath, err := Classpath(ctx, Stock5)
+	if err != nil {
+		return Product{}, err
+	}
+	return Product{"stock", func(r role, dir string) ([]string, error) {
+		logging := filepath.Join(dir, "logback.xml")
+		args := append([]string{"java"}, jvmFlags(classpath, dir)...)
+		args = append(args,
+			fmt.Sprintf("-Xms%dm", heapMiB), fmt.Sprintf("-Xmx%dm", heapMiB),
+			"-XX:+UseG1GC", "-XX:G1HeapRegionSize=16m", "-XX:G1ReservePercent=25",
+			"-XX:InitiatingHeapOccupancyPercent=30", "-XX:SoftRefLRUPolicyMSPerMB=0",
+			"-Drocketmq.home.dir="+dir, "-Drmq.logback.configurationFile="+logging)
+		if r == brokerRole {
+			args = append(args, "-XX:+AlwaysPreTouch", "-XX:MaxDirectMemorySize=15g", "org.apache.rocketmq.broker.BrokerStartup")
+		} else {
+			args = append(args, "org.apache.rocketmq.namesrv.NamesrvStartup")
+		}
+		return args, os.WriteFile(logging, []byte(stockLogging), 0o600)
+	}}, nil
+}
