@@ -1,0 +1,112 @@
+version: "2"
+
+run:
+  build-tags: [compat, slow]
+
+linters:
+  enable:
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gocritic
+    - intrange
+    - misspell
+    - modernize
+    - nilerr
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    # Imports point down the table of packages in docs/architecture.md.
+    depguard:
+      rules:
+        formats:
+          list-mode: lax
+          files: ["**/internal/{wire,message,selector,disk}/**"]
+          allow:
+            - github.com/apogee-mq/apogee/internal/wire
+            - github.com/apogee-mq/apogee/internal/message
+            - github.com/apogee-mq/apogee/internal/disk
+          deny: &nothing-else
+            - pkg: github.com/apogee-mq/apogee
+              desc: imports point down the table of packages
+        remoting:
+          list-mode: lax
+          files: ["**/internal/remoting/**"]
+          allow:
+            - github.com/apogee-mq/apogee/internal/wire
+            - github.com/apogee-mq/apogee/internal/remoting
+          deny: *nothing-else
+        store:
+          list-mode: lax
+          files: ["**/internal/store/**"]
+          allow:
+            - github.com/apogee-mq/apogee/internal/store
+            - github.com/apogee-mq/apogee/internal/message
+            - github.com/apogee-mq/apogee/internal/selector
+            - github.com/apogee-mq/apogee/internal/disk
+          deny: *nothing-else
+        namesrv:
+          list-mode: lax
+          files: ["**/internal/namesrv/**"]
+          allow:
+            - github.com/apogee-mq/apogee/internal/namesrv
+            - github.com/apogee-mq/apogee/internal/remoting
+            - github.com/apogee-mq/apogee/internal/wire
+            - github.com/apogee-mq/apogee/internal/message
+          deny: *nothing-else
+        broker-features:
+          list-mode: lax
+          files: ["**/internal/broker/*/**"]
+          deny:
+            - pkg: github.com/apogee-mq/apogee/internal/broker$
+              desc: a feature does not know the broker that wires it
+            - pkg: github.com/apogee-mq/apogee/internal/remoting
+              desc: a feature knows no socket
+            - pkg: github.com/apogee-mq/apogee/internal/namesrv
+              desc: a feature knows no socket
+        broker:
+          list-mode: lax
+          files: ["**/internal/broker/**"]
+          allow:
+            - github.com/apogee-mq/apogee/internal/broker
+            - github.com/apogee-mq/apogee/internal/namesrv
+            - github.com/apogee-mq/apogee/internal/store
+            - github.com/apogee-mq/apogee/internal/remoting
+            - github.com/apogee-mq/apogee/internal/wire
+            - github.com/apogee-mq/apogee/internal/message
+            - github.com/apogee-mq/apogee/internal/selector
+            - github.com/apogee-mq/apogee/internal/disk
+          deny: *nothing-else
+        clients:
+          list-mode: lax
+          files: ["**/{client,admin}/*.go", "**/internal/cluster/*.go", "!$test"]
+          allow:
+            - github.com/apogee-mq/apogee/client
+            - github.com/apogee-mq/apogee/internal/cluster
+            - github.com/apogee-mq/apogee/internal/remoting
+            - github.com/apogee-mq/apogee/internal/wire
+            - github.com/apogee-mq/apogee/internal/message
+            - github.com/apogee-mq/apogee/internal/selector
+          deny: *nothing-else
+        node:
+          list-mode: lax
+          files: ["**/internal/{node,config}/**"]
+          deny:
+            - pkg: github.com/apogee-mq/apogee/internal/cli
+              desc: imports point down the table of packages
+  exclusions:
+    presets: [std-error-handling]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofmt]

@@ -1,0 +1,104 @@
+package remoting
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"sync"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// Dialer opens connections; *net.Dialer is one.
+type Dialer interface {
+	DialContext(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// Dial connects to a server. Requests from the server go to session; with a nil
+// session they are refused.
+func Dial(ctx context.Context, dialer Dialer, address string, session func(*Conn) Session) (*Conn, error) {
+	socket, err := dialer.DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	if session == nil {
+		session = func(c *Conn) Session { return refuser{c} }
+	}
+	c := newConn(socket)
+	go c.serve(session(c)) //nolint:errcheck // calls report the cause
+	return c, nil
+}
+
+// Unsupported is the error for a request that a server has no handler for.
+func Unsupported(req *wire.Command) error {
+	return wire.Errorf(wire.NotSupported, "request code %d is not supported by Apogee", req.Code)
+}
+
+type refuser struct{ conn *Conn }
+
+func (r refuser) Handle(req *wire.Command) { r.conn.Respond(req.Response().Fail(Unsupported(req))) }
+func (refuser) Drained()                   {}
+func (refuser) Closed()                    {}
+
+// Call sends a request and waits for its response, whatever the response's code.
+// It does not change or keep req.
+func (c *Conn) Call(ctx context.Context, req *wire.Command) (*wire.Command, error) {
+	if len(req.Body) > maxBodySize {
+		return nil, fmt.Errorf("a request body of %d bytes is more than a frame can hold", len(req.Body))
+	}
+	response := make(chan *wire.Command, 1)
+	numbered := *req
+	numbered.Opaque = c.calls.begin(response)
+	defer c.calls.end(numbered.Opaque)
+	c.out.send(&numbered, nil, nil)
+	select {
+	case resp := <-response:
+		return resp, nil
+	case <-ctx.Done():
+		return nil, fmt.Errorf("no response from %s: %w", c.remote, context.Cause(ctx))
+	case <-c.done:
+		if len(response) > 0 {
+			return <-response, nil
+		}
+		return nil, fmt.Errorf("lost the connection to %s: %w", c.remote, c.cause)
+	}
+}
+
+// Notify sends a one-way request. It does not change or keep req.
+func (c *Conn) Notify(req *wire.Command) {
+	oneWay := *req
+	oneWay.SetOneWay()
+	c.out.send(&oneWay, nil, nil)
+}
+
+// calls tracks the requests that await a response.
+type calls struct {
+	mu      sync.Mutex
+	last    int32
+	waiting map[int32]chan<- *wire.Command
+}
+
+func (c *calls) begin(response chan<- *wire.Command) (opaque int32) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.waiting == nil {
+		c.waiting = make(map[int32]chan<- *wire.Command)
+	}
+	c.last++
+	c.waiting[c.last] = response
+	return c.last
+}
+
+func (c *calls) end(opaque int32) chan<- *wire.Command {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	response := c.waiting[opaque]
+	delete(c.waiting, opaque)
+	return response
+}
+
+func (c *calls) complete(resp *wire.Command) {
+	if response := c.end(resp.Opaque); response != nil {
+		response <- resp.Clone()
+	}
+}

@@ -1,0 +1,159 @@
+// Package remoting carries wire commands over connections: reading and
+// dispatch, coalesced writes, back-pressure, and calls that await a response.
+package remoting
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// Session serves the requests of one connection. Its methods run one at a time
+// on the connection's reader, so they must not wait: work that has to wait
+// responds later, from another goroutine.
+type Session interface {
+	// Handle takes one request, whose memory is reused once Handle returns.
+	Handle(req *wire.Command)
+	// Drained follows each run of requests that arrived together. Responses made
+	// up to its return leave in one write.
+	Drained()
+	// Closed is the last call.
+	Closed()
+}
+
+// ErrClosed is the cause given for a connection that this side closed.
+var ErrClosed = errors.New("connection closed")
+
+// Conn is one connection, accepted or dialed. Either side may send requests.
+type Conn struct {
+	socket net.Conn
+	remote netip.AddrPort
+	out    outbox
+	calls  calls
+	active atomic.Bool // a frame has arrived since the last look for idleness
+
+	closing sync.Once
+	cause   error
+	done    chan struct{}
+}
+
+func newConn(socket net.Conn) *Conn {
+	c := &Conn{socket: socket, done: make(chan struct{})}
+	if remote, err := netip.ParseAddrPort(socket.RemoteAddr().String()); err == nil {
+		c.remote = netip.AddrPortFrom(remote.Addr().Unmap(), remote.Port())
+	}
+	c.out.init(socket, c.closeWith)
+	return c
+}
+
+// RemoteAddr returns the peer's address.
+func (c *Conn) RemoteAddr() netip.AddrPort { return c.remote }
+
+// Respond sends a response, unless its request was one-way. It never waits for
+// the peer, and does not keep resp.
+func (c *Conn) Respond(resp *wire.Command) {
+	if resp.IsOneWay() {
+		return
+	}
+	if len(resp.Body) > maxBodySize {
+		resp.Fail(fmt.Errorf("the response has %d bytes, more than a frame can hold", len(resp.Body)))
+	}
+	c.out.send(resp, nil, nil)
+}
+
+// maxBodySize leaves room in a frame for the header.
+const maxBodySize = wire.MaxFrameSize - 64<<10
+
+// RespondWith is like Respond, with a body in parts that are not copied. They
+// must stay unchanged until release is called, which happens exactly once.
+func (c *Conn) RespondWith(resp *wire.Command, body [][]byte, release func()) {
+	if resp.IsOneWay() {
+		release()
+		return
+	}
+	c.out.send(resp, body, release)
+}
+
+// Coalesce runs send, and writes all that it sends on c together.
+func (c *Conn) Coalesce(send func()) {
+	c.out.hold()
+	defer c.out.unhold()
+	send()
+}
+
+// Close closes the connection, dropping what has not been written.
+func (c *Conn) Close() { c.closeWith(ErrClosed) }
+
+func (c *Conn) closeWith(cause error) {
+	c.closing.Do(func() {
+		c.cause = cause
+		close(c.done)
+		_ = c.socket.Close() // nothing is left to do about a failure
+		c.out.close()
+	})
+}
+
+// Done is closed when the connection is.
+func (c *Conn) Done() <-chan struct{} { return c.done }
+
+// serve reads and dispatches until the connection ends, and returns the cause.
+func (c *Conn) serve(session Session) error {
+	defer session.Closed()
+	var (
+		in  inbox
+		cmd wire.Command
+	)
+	for {
+		err := in.fill(c.socket)
+		if err == nil {
+			err = c.dispatch(&in, &cmd, session)
+		}
+		if err != nil {
+			c.closeWith(err)
+			c.out.awaitWriter()
+			return c.cause
+		}
+	}
+}
+
+// dispatch hands over each whole frame in the inbox.
+func (c *Conn) dispatch(in *inbox, cmd *wire.Command, session Session) error {
+	c.out.hold()
+	defer c.out.unhold()
+	defer session.Drained()
+	for {
+		frame, err := in.next()
+		if frame == nil && err == nil {
+			return nil
+		}
+		if err == nil {
+			err = cmd.Decode(frame)
+		}
+		if err != nil {
+			return protocolError{err}
+		}
+		if !c.active.Load() {
+			c.active.Store(true)
+		}
+		if cmd.IsResponse() {
+			c.calls.complete(cmd)
+			continue
+		}
+		if c.out.backedUp() {
+			// The peer is not reading its responses, so it can wait for ours.
+			session.Drained()
+			if !c.out.awaitRoom() {
+				return ErrClosed
+			}
+		}
+		session.Handle(cmd)
+	}
+}
+
+// protocolError is a peer's fault that an operator would want to hear of.
+type protocolError struct{ error }

@@ -1,0 +1,56 @@
+package remoting
+
+import (
+	"net"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxWriteParts is IOV_MAX on Linux and macOS.
+const maxWriteParts = 1024
+
+// immediateWriter writes as much as a socket takes without waiting. It serves
+// one caller at a time.
+type immediateWriter struct {
+	raw     syscall.RawConn // nil if the connection is not a plain socket
+	left    [][]byte
+	attempt func(fd uintptr) bool // bound once, since binding allocates
+}
+
+func (w *immediateWriter) init(socket net.Conn) {
+	if plain, ok := socket.(syscall.Conn); ok {
+		w.raw, _ = plain.SyscallConn() // nil on failure
+		w.attempt = w.writeTo
+	}
+}
+
+// write returns what is left of parts. It reports no error: the blocking write
+// of the remainder meets the same one.
+func (w *immediateWriter) write(parts [][]byte) [][]byte {
+	if w.raw == nil {
+		return parts
+	}
+	w.left = parts
+	_ = w.raw.Write(w.attempt)
+	parts, w.left = w.left, nil
+	return parts
+}
+
+func (w *immediateWriter) writeTo(fd uintptr) bool {
+	for len(w.left) > 0 {
+		n, err := unix.Writev(int(fd), w.left[:min(len(w.left), maxWriteParts)])
+		if err != nil {
+			break
+		}
+		for len(w.left) > 0 && n >= len(w.left[0]) {
+			n -= len(w.left[0])
+			w.left = w.left[1:]
+		}
+		if n > 0 {
+			w.left[0] = w.left[0][n:]
+			break
+		}
+	}
+	return true
+}

@@ -1,0 +1,149 @@
+package remoting
+
+import (
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	// pauseBytes of unwritten output stop us from taking the peer's requests.
+	pauseBytes = 8 << 20
+	// cutOffBytes of it close the connection. Only responses to requests that
+	// were parked earlier can take it there.
+	cutOffBytes = 256 << 20
+)
+
+// outbox queues a connection's output so that no sender waits for the peer.
+// Whoever sends first writes as much as the socket takes at once; a goroutine is
+// started only for what is left.
+type outbox struct {
+	socket    net.Conn
+	immediate immediateWriter
+	fail      func(error)
+	unwritten atomic.Int64
+
+	mu      sync.Mutex
+	changed sync.Cond // a write has ended, or the outbox has closed
+	queued  *batch
+	holds   int
+	writing bool
+	closed  bool
+}
+
+func (o *outbox) init(socket net.Conn, fail func(error)) {
+	o.socket, o.fail, o.changed.L = socket, fail, &o.mu
+	o.immediate.init(socket)
+}
+
+func (o *outbox) send(cmd *wire.Command, body [][]byte, release func()) {
+	o.mu.Lock()
+	if o.closed {
+		o.mu.Unlock()
+		if release != nil {
+			release()
+		}
+		return
+	}
+	if o.queued == nil {
+		o.queued = batches.Get().(*batch)
+	}
+	unwritten := o.unwritten.Add(int64(o.queued.add(cmd, body, release)))
+	o.writeAndUnlock(false)
+	if unwritten > cutOffBytes {
+		o.fail(protocolError{fmt.Errorf("the peer has left %d bytes unread", unwritten)})
+	}
+}
+
+// hold delays writing until the matching unhold.
+func (o *outbox) hold() {
+	o.mu.Lock()
+	o.holds++
+	o.mu.Unlock()
+}
+
+func (o *outbox) unhold() {
+	o.mu.Lock()
+	o.holds--
+	o.writeAndUnlock(true)
+}
+
+// writeAndUnlock starts a write, unless one is under way or output is held.
+func (o *outbox) writeAndUnlock(despiteHolds bool) {
+	if o.writing || o.queued == nil || o.holds > 0 && !despiteHolds {
+		o.mu.Unlock()
+		return
+	}
+	b := o.queued
+	o.queued, o.writing = nil, true
+	o.mu.Unlock()
+
+	if left := o.immediate.write(b.buffers()); len(left) > 0 {
+		go o.writeAll(b, left)
+	} else if next := o.finish(b); next != nil {
+		// Other senders must not keep this one here.
+		go o.writeAll(next, next.buffers())
+	}
+}
+
+// writeAll writes the rest of b and then whatever is queued, waiting for the peer.
+func (o *outbox) writeAll(b *batch, left net.Buffers) {
+	for {
+		if _, err := left.WriteTo(o.socket); err != nil {
+			o.fail(err)
+		}
+		if b = o.finish(b); b == nil {
+			return
+		}
+		left = b.buffers()
+	}
+}
+
+// finish retires a written batch and returns the next, if the caller must write one.
+func (o *outbox) finish(written *batch) *batch {
+	o.unwritten.Add(-int64(written.size))
+	written.recycle()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	next := o.queued
+	o.queued, o.writing = nil, next != nil
+	o.changed.Broadcast()
+	return next
+}
+
+func (o *outbox) backedUp() bool { return o.unwritten.Load() > pauseBytes }
+
+// awaitRoom waits until the peer has caught up; false means that it never will.
+func (o *outbox) awaitRoom() bool {
+	o.mu.Lock()
+	o.writeAndUnlock(true)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for o.backedUp() && o.writing && !o.closed {
+		o.changed.Wait()
+	}
+	return !o.closed
+}
+
+// awaitWriter waits until no write is under way.
+func (o *outbox) awaitWriter() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for o.writing {
+		o.changed.Wait()
+	}
+}
+
+func (o *outbox) close() {
+	o.mu.Lock()
+	dropped := o.queued
+	o.queued, o.closed = nil, true
+	o.changed.Broadcast()
+	o.mu.Unlock()
+	if dropped != nil {
+		dropped.recycle()
+	}
+}

@@ -1,0 +1,132 @@
+package remoting
+
+import (
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+)
+
+// ServerConfig configures Serve.
+type ServerConfig struct {
+	// Open returns the session for a new connection.
+	Open func(*Conn) Session
+	// IdleTimeout closes a connection on which no whole frame has arrived for that
+	// long, which covers a peer that has stopped reading. Zero means never.
+	IdleTimeout time.Duration
+	Logger      *slog.Logger
+}
+
+// Server accepts connections and serves each on its own goroutine.
+type Server struct {
+	config    ServerConfig
+	listeners []net.Listener
+	stop      chan struct{}
+	running   sync.WaitGroup
+
+	mu    sync.Mutex
+	conns map[*Conn]int // idle checks in a row that found nothing new; nil once closed
+}
+
+const (
+	idleChecks  = 8 // per IdleTimeout
+	acceptPause = 100 * time.Millisecond
+)
+
+var errIdle = errors.New("the connection was idle for too long")
+
+// Serve starts serving the listeners, and owns them from now on.
+func Serve(config ServerConfig, listeners ...net.Listener) *Server {
+	s := &Server{config: config, listeners: listeners, stop: make(chan struct{}), conns: map[*Conn]int{}}
+	for _, listener := range listeners {
+		s.running.Go(func() { s.accept(listener) })
+	}
+	if config.IdleTimeout > 0 {
+		s.running.Go(s.closeIdle)
+	}
+	return s
+}
+
+// Close stops accepting, closes every connection and waits for their sessions.
+func (s *Server) Close() {
+	close(s.stop)
+	for _, listener := range s.listeners {
+		_ = listener.Close() // nothing is left to do about a failure
+	}
+	s.mu.Lock()
+	conns := s.conns
+	s.conns = nil
+	s.mu.Unlock()
+	for c := range conns {
+		c.Close()
+	}
+	s.running.Wait()
+}
+
+func (s *Server) accept(listener net.Listener) {
+	for {
+		socket, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err == nil {
+			s.running.Go(func() { s.serve(newConn(socket)) })
+			continue
+		}
+		s.config.Logger.Error("cannot accept a connection; check the limit on open files", "error", err)
+		select {
+		case <-s.stop:
+			return
+		case <-time.After(acceptPause):
+		}
+	}
+}
+
+func (s *Server) serve(c *Conn) {
+	s.mu.Lock()
+	if s.conns == nil {
+		s.mu.Unlock()
+		c.Close()
+		return
+	}
+	s.conns[c] = 0
+	s.mu.Unlock()
+
+	cause := c.serve(s.config.Open(c))
+	if _, ok := errors.AsType[protocolError](cause); ok {
+		s.config.Logger.Warn("closed a connection", "peer", c.remote, "cause", cause)
+	}
+	s.mu.Lock()
+	delete(s.conns, c)
+	s.mu.Unlock()
+}
+
+// closeIdle samples a flag instead of setting a deadline for every read.
+func (s *Server) closeIdle() {
+	ticker := time.NewTicker(s.config.IdleTimeout / idleChecks)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-s.stop:
+			return
+		case <-ticker.C:
+			for _, c := range s.idle() {
+				c.closeWith(errIdle)
+			}
+		}
+	}
+}
+
+func (s *Server) idle() (idle []*Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range s.conns {
+		if c.active.Swap(false) {
+			s.conns[c] = 0
+		} else if s.conns[c]++; s.conns[c] > idleChecks {
+			idle = append(idle, c)
+		}
+	}
+	return idle
+}

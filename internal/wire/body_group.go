@@ -1,0 +1,50 @@
+package wire
+
+import "encoding/json"
+
+// GroupConfig describes a consumer group on one broker group.
+type GroupConfig struct {
+	Name           string            `json:"groupName"`
+	Consume        bool              `json:"consumeEnable"`
+	ConsumeFromMin bool              `json:"consumeFromMinEnable"`
+	Broadcast      bool              `json:"consumeBroadcastEnable"`
+	Orderly        bool              `json:"consumeMessageOrderly"`
+	RetryQueues    int32             `json:"retryQueueNums"`
+	MaxRetries     int32             `json:"retryMaxTimes"`
+	RetryPolicy    json.RawMessage   `json:"groupRetryPolicy,omitempty"`
+	BrokerID       int64             `json:"brokerId"`
+	SlowBrokerID   int64             `json:"whichBrokerWhenConsumeSlowly"`
+	NotifyMembers  bool              `json:"notifyConsumerIdsChangedEnable"`
+	SysFlag        int32             `json:"groupSysFlag"`
+	TimeoutMinutes int32             `json:"consumeTimeoutMinute"`
+	Attributes     map[string]string `json:"attributes,omitempty"`
+}
+
+// DefaultGroup returns the settings of a group that nobody has configured.
+func DefaultGroup(name string) GroupConfig {
+	return GroupConfig{
+		Name: name, Consume: true, ConsumeFromMin: true, Broadcast: true, NotifyMembers: true,
+		RetryQueues: 1, MaxRetries: 16, SlowBrokerID: 1, TimeoutMinutes: 15,
+	}
+}
+
+// GroupTable answers AllGroups.
+type GroupTable struct {
+	Groups  map[string]GroupConfig `json:"subscriptionGroupTable"`
+	Version DataVersion            `json:"dataVersion"`
+}
+
+// QueueProgress is a value of the offset table that answers ConsumeStats.
+type QueueProgress struct {
+	BrokerOffset   int64 `json:"brokerOffset"`
+	ConsumerOffset int64 `json:"consumerOffset"`
+	PullOffset     int64 `json:"pullOffset"`
+	LastStoreTime  int64 `json:"lastTimestamp"` // of the last message consumed
+}
+
+// The bits of a pull's sysFlag field.
+const (
+	PullCommits         = 1 // store commitOffset
+	PullMayWait         = 2 // wait up to suspendTimeoutMillis for a message
+	PullHasSubscription = 4 // filter by the subscription field, not the heartbeat's
+)

@@ -1,0 +1,111 @@
+package wire
+
+// Code is a request code or, in a response, a response code.
+type Code int32
+
+// Requests to a broker.
+const (
+	Send                Code = 10
+	Pull                Code = 11
+	QueryOffset         Code = 14
+	CommitOffset        Code = 15
+	PutTopic            Code = 17
+	AllTopics           Code = 21
+	SearchOffset        Code = 29
+	MaxOffset           Code = 30
+	MinOffset           Code = 31
+	EarliestStoreTime   Code = 32
+	ClientHeartbeat     Code = 34
+	UnregisterClient    Code = 35
+	SendBack            Code = 36
+	GroupMembers        Code = 38
+	CheckClientConfig   Code = 46
+	PutGroup            Code = 200
+	AllGroups           Code = 201
+	TopicStats          Code = 202
+	ConsumerConnections Code = 203
+	ProducerConnections Code = 204
+	DeleteGroup         Code = 207
+	ConsumeStats        Code = 208
+	DeleteTopic         Code = 215
+	SendV2              Code = 310
+	SendBatch           Code = 320
+	GetTopic            Code = 351
+	LitePull            Code = 361
+)
+
+// Requests from a broker to a client.
+const (
+	MembersChanged Code = 40
+)
+
+// Requests to a name server.
+const (
+	PutKV              Code = 100
+	GetKV              Code = 101
+	DeleteKV           Code = 102
+	RegisterBroker     Code = 103
+	UnregisterBroker   Code = 104
+	GetRoute           Code = 105
+	GetClusterInfo     Code = 106
+	ListTopics         Code = 206
+	DeleteRoute        Code = 216
+	QueryDataVersion   Code = 322
+	BrokerGroupMembers Code = 901
+	BrokerHeartbeat    Code = 904
+)
+
+// Response codes.
+const (
+	Success           Code = 0
+	SystemError       Code = 1
+	SystemBusy        Code = 2
+	NotSupported      Code = 3
+	FlushDiskTimeout  Code = 10
+	SlaveUnavailable  Code = 11
+	FlushSlaveTimeout Code = 12
+	MessageIllegal    Code = 13
+	Unavailable       Code = 14
+	NoPermission      Code = 16
+	NoTopic           Code = 17
+	PullNotFound      Code = 19
+	PullRetry         Code = 20
+	PullOffsetMoved   Code = 21
+	NotFound          Code = 22
+	BadExpression     Code = 23
+	NoSubscription    Code = 24
+	StaleSubscription Code = 25
+	NoGroup           Code = 26
+	BadParameter      Code = 29
+	ConsumerOffline   Code = 206
+)
+
+// Language names the language that a peer is written in.
+type Language uint8
+
+// The languages that we treat specially.
+const (
+	Other Language = 7
+	Go    Language = 9
+)
+
+var languageNames = [...]string{
+	"JAVA", "CPP", "DOTNET", "PYTHON", "DELPHI", "ERLANG", "RUBY",
+	"OTHER", "HTTP", "GO", "PHP", "OMS", "RUST", "NODE_JS",
+}
+
+func (l Language) String() string {
+	if int(l) >= len(languageNames) {
+		l = Other
+	}
+	return languageNames[l]
+}
+
+func languageNamed(name []byte) Language {
+	for l, known := range languageNames {
+		if string(name) == known {
+			return Language(l)
+		}
+	}
+	return Other
+}

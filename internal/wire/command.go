@@ -1,0 +1,126 @@
+// Package wire encodes and decodes RocketMQ's remoting protocol: frames, both
+// header encodings, and the JSON bodies that clients and servers exchange.
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Encoding says how a frame's header is written.
+type Encoding uint8
+
+// The header encodings.
+const (
+	JSON   Encoding = 0
+	Binary Encoding = 1
+)
+
+// Version is the RocketMQ release ordinal (5.5.0) in every frame that we
+// write. Clients turn features on by it.
+const Version = 513
+
+const (
+	flagResponse = 1
+	flagOneWay   = 2
+)
+
+// Command is one request or response.
+type Command struct {
+	Code     Code
+	Encoding Encoding
+	Language Language
+	Version  int32
+	Opaque   int32 // pairs a response with its request
+	Flag     int32
+	Remark   string
+	Fields   Fields
+	Body     []byte
+}
+
+// NewRequest returns a request with the given fields, as key, value, key, ...
+func NewRequest(code Code, fields ...string) *Command {
+	c := &Command{Code: code, Language: Go, Version: Version}
+	for pair := range slices.Chunk(fields, 2) {
+		c.Fields.Add(pair[0], pair[1])
+	}
+	return c
+}
+
+// IsResponse reports whether c answers a request.
+func (c *Command) IsResponse() bool { return c.Flag&flagResponse != 0 }
+
+// IsOneWay reports whether c's sender wants no response.
+func (c *Command) IsOneWay() bool { return c.Flag&flagOneWay != 0 }
+
+// SetOneWay marks a request as wanting no response.
+func (c *Command) SetOneWay() { c.Flag |= flagOneWay }
+
+// Response returns a successful, empty response to c, in c's encoding.
+func (c *Command) Response() *Command {
+	r := new(Command)
+	r.RespondTo(c)
+	return r
+}
+
+// RespondTo makes c a successful, empty response to req, reusing c's memory.
+// A response to a one-way request is flagged one-way, and so is never sent.
+func (c *Command) RespondTo(req *Command) {
+	c.Fields.reset()
+	*c = Command{
+		Encoding: req.Encoding,
+		Language: Go,
+		Version:  Version,
+		Opaque:   req.Opaque,
+		Flag:     flagResponse | req.Flag&flagOneWay,
+		Fields:   c.Fields,
+	}
+}
+
+// Fail turns the response c into one that reports err. An error that is not an
+// *Error becomes a SystemError.
+func (c *Command) Fail(err error) *Command {
+	c.Code, c.Remark, c.Body = SystemError, err.Error(), nil
+	if e, ok := errors.AsType[*Error](err); ok {
+		c.Code, c.Remark = e.Code, e.Remark
+	}
+	c.Fields.reset()
+	return c
+}
+
+// Err returns nil for a successful response, and otherwise an *Error.
+func (c *Command) Err() error {
+	if c.Code == Success {
+		return nil
+	}
+	return &Error{Code: c.Code, Remark: c.Remark}
+}
+
+// Clone returns a copy of c that shares no memory with it.
+func (c *Command) Clone() *Command {
+	clone := *c
+	clone.Fields = Fields{text: slices.Clone(c.Fields.text), spans: slices.Clone(c.Fields.spans)}
+	clone.Body = slices.Clone(c.Body)
+	return &clone
+}
+
+// Error is a response code other than Success, with its remark.
+type Error struct {
+	Code   Code
+	Remark string
+}
+
+// maxRemark keeps a remark that quotes a peer's text far below the frame limit.
+const maxRemark = 4096
+
+// Errorf returns an *Error with a formatted remark.
+func Errorf(code Code, format string, args ...any) error {
+	remark := fmt.Sprintf(format, args...)
+	if len(remark) > maxRemark {
+		remark = fmt.Sprintf("%.*s...", maxRemark, remark)
+	}
+	return &Error{Code: code, Remark: remark}
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("%s (code %d)", e.Remark, e.Code) }

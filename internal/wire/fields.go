@@ -1,0 +1,138 @@
+package wire
+
+import (
+	"iter"
+	"strconv"
+)
+
+// maxFields bounds the fields of one header; real ones have under twenty.
+const maxFields = 256
+
+// Fields holds a header's extension fields as spans of one buffer, so that
+// decoding a request and building its response allocate nothing.
+type Fields struct {
+	text  []byte
+	spans []field
+}
+
+type field struct{ key, value span }
+
+type span struct{ from, to int32 }
+
+func (f *Fields) at(s span) []byte { return f.text[s.from:s.to:s.to] }
+
+func (f *Fields) reset() { f.text, f.spans = f.text[:0], f.spans[:0] }
+
+// Add appends a field.
+func (f *Fields) Add(key, value string) {
+	f.AddFunc(key, func(b []byte) []byte { return append(b, value...) })
+}
+
+// AddInt appends a field that holds a decimal number.
+func (f *Fields) AddInt(key string, value int64) {
+	f.AddFunc(key, func(b []byte) []byte { return strconv.AppendInt(b, value, 10) })
+}
+
+// AddFunc appends a field whose value is what appendValue appends.
+func (f *Fields) AddFunc(key string, appendValue func([]byte) []byte) {
+	keyAt := int32(len(f.text))
+	valueAt := keyAt + int32(len(key))
+	f.text = appendValue(append(f.text, key...))
+	f.spans = append(f.spans, field{span{keyAt, valueAt}, span{valueAt, int32(len(f.text))}})
+}
+
+// Lookup returns a field's value, which shares f's memory.
+func (f *Fields) Lookup(key string) ([]byte, bool) {
+	for i := range f.spans {
+		s := &f.spans[i]
+		if int(s.key.to-s.key.from) == len(key) && string(f.at(s.key)) == key {
+			return f.at(s.value), true
+		}
+	}
+	return nil, false
+}
+
+// Get returns a copy of a field's value, or "" if there is none.
+func (f *Fields) Get(key string) string {
+	value, _ := f.Lookup(key)
+	return string(value)
+}
+
+// All yields each key and value, which share f's memory.
+func (f *Fields) All() iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		for _, s := range f.spans {
+			if !yield(f.at(s.key), f.at(s.value)) {
+				return
+			}
+		}
+	}
+}
+
+// Args reads typed values from a command's fields and remembers the first
+// failure: read them all, then check Err once.
+type Args struct {
+	fields *Fields
+	err    error
+}
+
+// Args returns a reader of c's fields.
+func (c *Command) Args() Args { return Args{fields: &c.Fields} }
+
+// Err reports the first field that was missing or malformed.
+func (a *Args) Err() error { return a.err }
+
+// Bytes returns a required field, which shares the command's memory.
+func (a *Args) Bytes(key string) []byte {
+	value, ok := a.fields.Lookup(key)
+	if !ok && a.err == nil {
+		a.err = Errorf(SystemError, "the header lacks the field %q", key)
+	}
+	return value
+}
+
+// String returns a copy of a required field.
+func (a *Args) String(key string) string { return string(a.Bytes(key)) }
+
+// Int64 returns a required number.
+func (a *Args) Int64(key string) int64 { return a.number(key, a.Bytes(key), 64) }
+
+// Int32 returns a required number.
+func (a *Args) Int32(key string) int32 { return int32(a.number(key, a.Bytes(key), 32)) }
+
+// Int64Or returns an optional number.
+func (a *Args) Int64Or(key string, absent int64) int64 { return a.optional(key, absent, 64) }
+
+// Int32Or returns an optional number.
+func (a *Args) Int32Or(key string, absent int32) int32 {
+	return int32(a.optional(key, int64(absent), 32))
+}
+
+// BoolOr returns an optional boolean.
+func (a *Args) BoolOr(key string, absent bool) bool {
+	text, _ := a.fields.Lookup(key)
+	if len(text) == 0 {
+		return absent
+	}
+	value, err := strconv.ParseBool(string(text))
+	if err != nil && a.err == nil {
+		a.err = Errorf(SystemError, "the header field %q is %.40q, not true or false", key, text)
+	}
+	return value
+}
+
+func (a *Args) optional(key string, absent int64, bits int) int64 {
+	text, _ := a.fields.Lookup(key)
+	if len(text) == 0 {
+		return absent
+	}
+	return a.number(key, text, bits)
+}
+
+func (a *Args) number(key string, text []byte, bits int) int64 {
+	n, err := strconv.ParseInt(string(text), 10, bits)
+	if err != nil && a.err == nil {
+		a.err = Errorf(SystemError, "the header field %q is %.40q, not a %d-bit number", key, text, bits)
+	}
+	return n
+}

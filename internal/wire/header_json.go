@@ -1,0 +1,100 @@
+package wire
+
+import (
+	"errors"
+	"strconv"
+)
+
+// A JSON header:
+//
+//	{"code":310,"language":"JAVA","version":513,"opaque":7,"flag":0,
+//	 "remark":"...","extFields":{"key":"value",...}}
+//
+// It is coded by hand because encoding/json would cost five times what the
+// rest of a send does.
+
+var errJSONHeader = errors.New("malformed JSON header")
+
+func (c *Command) decodeJSONHeader() error {
+	s := scanner{text: c.Fields.text}
+	for more := s.openObject(); more; more = s.nextMember() {
+		key := c.Fields.at(s.key())
+		if s.null() {
+			continue
+		}
+		switch string(key) {
+		case "code":
+			c.Code = Code(s.int32())
+		case "language":
+			c.Language = languageNamed(c.Fields.at(s.scalar()))
+		case "version":
+			c.Version = s.int32()
+		case "opaque":
+			c.Opaque = s.int32()
+		case "flag":
+			c.Flag = s.int32()
+		case "remark":
+			c.Remark = string(c.Fields.at(s.scalar()))
+		case "extFields":
+			c.Fields.scan(&s)
+		default:
+			s.skipValue()
+		}
+	}
+	if s.failed {
+		return errJSONHeader
+	}
+	return nil
+}
+
+// scan takes any scalar as a value: the C++ client leaves numbers unquoted.
+func (f *Fields) scan(s *scanner) {
+	for more := s.openObject(); more; more = s.nextMember() {
+		if key := s.key(); !s.null() {
+			f.spans = append(f.spans, field{key, s.scalar()})
+		}
+		if len(f.spans) > maxFields {
+			s.fail()
+		}
+	}
+}
+
+func (c *Command) appendJSONHeader(dst []byte) []byte {
+	dst = strconv.AppendInt(append(dst, `{"code":`...), int64(c.Code), 10)
+	dst = append(append(dst, `,"language":"`...), c.Language.String()...)
+	dst = strconv.AppendInt(append(dst, `","version":`...), int64(c.Version), 10)
+	dst = strconv.AppendInt(append(dst, `,"opaque":`...), int64(c.Opaque), 10)
+	dst = strconv.AppendInt(append(dst, `,"flag":`...), int64(c.Flag), 10)
+	if c.Remark != "" {
+		dst = appendQuoted(append(dst, `,"remark":`...), []byte(c.Remark))
+	}
+	if len(c.Fields.spans) > 0 {
+		dst = append(dst, `,"extFields":{`...)
+		for key, value := range c.Fields.All() {
+			dst = append(appendQuoted(dst, key), ':')
+			dst = append(appendQuoted(dst, value), ',')
+		}
+		dst[len(dst)-1] = '}'
+	}
+	return append(dst, '}')
+}
+
+var needsEscape = func() (table [256]bool) {
+	for b := range table {
+		table[b] = b < ' ' || b == '"' || b == '\\'
+	}
+	return table
+}()
+
+func appendQuoted(dst, text []byte) []byte {
+	const hex = "0123456789abcdef"
+	dst = append(dst, '"')
+	plain := 0
+	for i, b := range text {
+		if needsEscape[b] {
+			dst = append(append(dst, text[plain:i]...), '\\', 'u', '0', '0', hex[b>>4], hex[b&15])
+			plain = i + 1
+		}
+	}
+	return append(append(dst, text[plain:]...), '"')
+}
