@@ -1,0 +1,104 @@
+package namesrv
+
+import (
+	"context"
+	"sync"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// update is the changes that go to a name server in one request.
+type update struct {
+	topics  map[string]*wire.TopicConfig // nil for a deleted one
+	version wire.DataVersion
+	through uint64 // the number of the last change
+}
+
+// backlog holds what one name server has yet to acknowledge. Changes are
+// numbered from 1, which stands for the first registration.
+type backlog struct {
+	filled chan struct{} // signals the link
+
+	mu           sync.Mutex
+	unsent       update
+	acknowledged uint64
+	down         bool          // there is no connection; the next one starts with the whole table
+	stalled      bool          // the name server has not answered in time, nor since
+	progress     chan struct{} // closed when one of the three above changes
+}
+
+func newBacklog() *backlog {
+	return &backlog{filled: make(chan struct{}, 1), unsent: update{through: 1}, progress: make(chan struct{})}
+}
+
+func (b *backlog) add(name string, topic *wire.TopicConfig, version wire.DataVersion) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.unsent.version = version
+	b.unsent.through++
+	if b.down {
+		return
+	}
+	if b.unsent.topics == nil {
+		b.unsent.topics = map[string]*wire.TopicConfig{}
+	}
+	b.unsent.topics[name] = topic
+	select {
+	case b.filled <- struct{}{}:
+	default:
+	}
+}
+
+// take hands the unsent changes to a link that has a connection.
+func (b *backlog) take() update {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	taken := b.unsent
+	b.unsent.topics, b.down = nil, false
+	return taken
+}
+
+func (b *backlog) latest() uint64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.unsent.through
+}
+
+func (b *backlog) acknowledge(through uint64) {
+	b.change(func() { b.acknowledged, b.stalled = through, false })
+}
+
+// stall gives up waiting for the name server, unless it has reached target.
+func (b *backlog) stall(target uint64) {
+	b.change(func() { b.stalled = b.stalled || b.acknowledged < target })
+}
+
+// disconnect notes a failed dial or a lost connection. The kernel of a frozen
+// name server still accepts connections, so a timeout outlasts the next dial.
+func (b *backlog) disconnect(timedOut bool) {
+	b.change(func() { b.unsent.topics, b.down, b.stalled = nil, true, b.stalled || timedOut })
+}
+
+func (b *backlog) change(apply func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	apply()
+	close(b.progress)
+	b.progress = make(chan struct{})
+}
+
+func (b *backlog) await(ctx context.Context, target uint64) error {
+	for {
+		b.mu.Lock()
+		settled, progress := b.acknowledged >= target || b.down || b.stalled, b.progress
+		b.mu.Unlock()
+		if settled {
+			return nil
+		}
+		select {
+		case <-progress:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

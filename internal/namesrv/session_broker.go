@@ -1,0 +1,137 @@
+package namesrv
+
+import (
+	"hash/maphash"
+	"strconv"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// The fields that Apogee's brokers add to a registration. Stock ignores them.
+const (
+	fieldScope       = "apogeeScope"       // see scope
+	fieldJustStarted = "apogeeJustStarted" // see warmup
+)
+
+var digestSeed = maphash.MakeSeed()
+
+func readIdentity(args *wire.Args) identity {
+	return identity{
+		cluster: args.String("clusterName"), name: args.String("brokerName"),
+		id: args.Int64("brokerId"), address: args.String("brokerAddr"),
+	}
+}
+
+func (s *session) register(req, resp *wire.Command) error {
+	args := req.Args()
+	from := contact{
+		identity:           readIdentity(&args),
+		replicationAddress: req.Fields.Get("haServerAddr"),
+		timeout:            time.Duration(args.Int64Or("heartbeatTimeoutMillis", 0)) * time.Millisecond,
+		peer:               s.conn,
+		digest:             maphash.Bytes(digestSeed, req.Body),
+	}
+	if from.timeout <= 0 {
+		from.timeout = s.server.config.BrokerTimeout
+	}
+	checksum := uint32(args.Int32Or("bodyCrc32", 0))
+	compressed, justStarted := args.BoolOr("compressed", false), args.BoolOr(fieldJustStarted, false)
+	switch {
+	case args.Err() != nil:
+		return args.Err()
+	case from.name == "" || from.address == "" || from.id < 0:
+		return wire.Errorf(wire.BadParameter, "a broker needs a name, an address and an id of 0 or more")
+	case checksum != 0 && checksum != message.Checksum(req.Body):
+		return wire.Errorf(wire.SystemError, "the registration's body does not match its bodyCrc32")
+	}
+
+	// Stock brokers send their whole table every time, changed or not.
+	if !s.server.table.renew(from, time.Now()) {
+		r, err := decodeRegistration(from, req, compressed)
+		if err != nil {
+			return err
+		}
+		if err := s.apply(r, justStarted); err != nil {
+			return err
+		}
+	}
+	if master, ok := s.server.table.master(from.name); ok && from.id != wire.MasterID {
+		resp.Fields.Add("masterAddr", master.address)
+		resp.Fields.Add("haServerAddr", master.replicationAddress)
+	}
+	return nil
+}
+
+func decodeRegistration(from contact, req *wire.Command, compressed bool) (_ registration, err error) {
+	var body wire.Registration
+	if compressed {
+		body.Table, err = wire.DecompressRegistration(req.Body)
+	} else {
+		err = wire.Unmarshal(req.Body, &body)
+	}
+	return registration{
+		contact: from, scope: scope(req.Fields.Get(fieldScope)),
+		version: body.Table.Version, topics: queuesOf(body.Table.Topics), deleted: body.Deleted,
+	}, err
+}
+
+func (s *session) apply(r registration, justStarted bool) error {
+	topics := len(r.topics)
+	isNew, err := s.server.table.register(r, time.Now())
+	if err != nil {
+		return err
+	}
+	s.registered = true
+	if isNew {
+		s.server.routes.welcome(justStarted)
+		s.server.config.Logger.Info("broker registered",
+			"cluster", r.cluster, "broker", r.name, "id", r.id, "address", r.address, "topics", topics)
+	}
+	s.server.routes.review()
+	return nil
+}
+
+func (s *session) unregister(req, _ *wire.Command) error {
+	args := req.Args()
+	who := readIdentity(&args)
+	if args.Err() == nil {
+		s.server.logRemoved(s.server.table.unregister(who), "it unregistered")
+	}
+	return args.Err()
+}
+
+func (s *session) compareVersion(req, resp *wire.Command) error {
+	args := req.Args()
+	who := readIdentity(&args)
+	if args.Err() != nil {
+		return args.Err()
+	}
+	var theirs wire.DataVersion
+	if err := wire.Unmarshal(req.Body, &theirs); err != nil {
+		return err
+	}
+	ours, current := s.server.table.heartbeat(who.cluster, who.address, s.conn, time.Now())
+	resp.Fields.Add("changed", strconv.FormatBool(!current || ours != theirs))
+	if current {
+		resp.Body = wire.Marshal(ours)
+	}
+	return nil
+}
+
+func (s *session) heartbeat(req, _ *wire.Command) error {
+	args := req.Args()
+	cluster, address := args.String("clusterName"), args.String("brokerAddr")
+	if args.Err() == nil {
+		s.server.table.heartbeat(cluster, address, s.conn, time.Now())
+	}
+	return args.Err()
+}
+
+func (s *session) groupMembers(req, resp *wire.Command) error {
+	args := req.Args()
+	members := s.server.table.members(args.String("clusterName"), args.String("brokerName"))
+	resp.Body = wire.Marshal(wire.BrokerMembers{Group: members})
+	return args.Err()
+}

@@ -1,0 +1,105 @@
+package namesrv
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	// coldStartHold is the shortest warm-up. It is how soon a broker redials a
+	// name server that has been down for a second.
+	coldStartHold = time.Second / redialDivisor
+	maxParked     = 100_000
+	// maxParkedName is the longest topic name that stock allows.
+	maxParkedName = 255
+)
+
+// warmup decides when a new name server may say that a topic does not exist.
+// Said too early, it makes producers create the topic on the wrong brokers.
+//
+// Brokers that were running before us need the whole period to come back. But
+// if those that have registered have all just started, the cluster is starting
+// as a whole, and waiting would only delay its first send.
+type warmup struct {
+	start               time.Time
+	period              time.Duration
+	newcomers, veterans bool
+}
+
+func (w *warmup) registered(justStarted bool) {
+	w.newcomers = w.newcomers || justStarted
+	w.veterans = w.veterans || !justStarted
+}
+
+func (w *warmup) holds(now time.Time) bool {
+	age := now.Sub(w.start)
+	return age < w.period && (w.veterans || !w.newcomers || age < coldStartHold)
+}
+
+// routeDesk answers route look-ups, and parks those for unknown topics during
+// the warm-up.
+type routeDesk struct {
+	table *table
+
+	mu     sync.Mutex
+	warmup warmup
+	parked []routeLookup
+}
+
+type routeLookup struct {
+	topic string
+	conn  *remoting.Conn
+	resp  *wire.Command
+}
+
+func (d *routeDesk) lookUp(l routeLookup) {
+	if d.answer(l, len(l.topic) <= maxParkedName) {
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch {
+	case d.answer(l, d.warmup.holds(time.Now())):
+	case len(d.parked) < maxParked:
+		d.parked = append(d.parked, l)
+	default:
+		l.conn.Respond(l.resp.Fail(wire.Errorf(wire.SystemBusy, "the name server has just started and awaits its brokers; try again")))
+	}
+}
+
+// answer responds, unless the topic is unknown and the look-up may wait.
+func (d *routeDesk) answer(l routeLookup, mayWait bool) (answered bool) {
+	route, found := d.table.route(l.topic)
+	switch {
+	case found:
+		l.resp.Body = wire.Marshal(route)
+	case mayWait:
+		return false
+	default:
+		l.resp.Fail(wire.Errorf(wire.NoTopic, "no broker has the topic %q", l.topic))
+	}
+	l.conn.Respond(l.resp)
+	return true
+}
+
+// welcome notes a new broker.
+func (d *routeDesk) welcome(justStarted bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.warmup.registered(justStarted)
+}
+
+// review answers the parked look-ups that need wait no longer.
+func (d *routeDesk) review() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	holds := d.warmup.holds(time.Now())
+	d.parked = slices.DeleteFunc(d.parked, func(l routeLookup) bool { return d.answer(l, holds) })
+	if len(d.parked) == 0 {
+		d.parked = nil
+	}
+}

@@ -1,0 +1,44 @@
+package wire
+
+// MasterID is the broker id of a group's master.
+const MasterID = 0
+
+// Route answers GetRoute: where a topic's queues are.
+type Route struct {
+	Queues  []QueueData   `json:"queueDatas"`
+	Brokers []BrokerGroup `json:"brokerDatas"`
+	// FilterServers is always empty, but old clients fail without it.
+	FilterServers struct{} `json:"filterServerTable"`
+}
+
+// QueueData is one broker group's share of a topic.
+type QueueData struct {
+	BrokerName  string `json:"brokerName"`
+	ReadQueues  int32  `json:"readQueueNums"`
+	WriteQueues int32  `json:"writeQueueNums"`
+	Perm        Perm   `json:"perm"`
+	SysFlag     int32  `json:"topicSysFlag"`
+}
+
+// BrokerGroup lists a master and its slaves.
+type BrokerGroup struct {
+	Cluster   string           `json:"cluster"`
+	Name      string           `json:"brokerName"`
+	Addresses map[int64]string `json:"brokerAddrs"` // host:port by broker id
+}
+
+// ClusterInfo answers GetClusterInfo.
+type ClusterInfo struct {
+	Groups   map[string]BrokerGroup `json:"brokerAddrTable"`
+	Clusters map[string][]string    `json:"clusterAddrTable"` // the names of each one's groups
+}
+
+// TopicList answers ListTopics.
+type TopicList struct {
+	Topics []string `json:"topicList"`
+}
+
+// BrokerMembers answers BrokerGroupMembers.
+type BrokerMembers struct {
+	Group BrokerGroup `json:"brokerMemberGroup"`
+}
