@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+
+	"github.com/apogee-mq/apogee/internal/config"
+)
+
+func executeAlone(cmd *cobra.Command, args ...string) (stdout, stderr string, err error) {
+	var out, errOut strings.Builder
+	cmd.SetOut(&out)
+	cmd.SetErr(&errOut)
+	cmd.SetArgs(args)
+	err = cmd.Execute()
+	return out.String(), errOut.String(), err
+}
+
+func TestConfigCheck(t *testing.T) {
+	t.Setenv("APOGEE_BIND_ADDRESS", "127.0.0.1")
+	path := filepath.Join(t.TempDir(), "a.conf")
+	for _, c := range []struct {
+		text           string
+		args           []string
+		stdout, stderr string // patterns
+		fails          bool
+	}{
+		{"brokerName=a\nlistenProt=1", nil, `(?s)apogee broker.*brokerName +\S+a.conf:1 +a\n.*listenPort +default +10911`, `warning: \S+a.conf:2: listenProt`, false},
+		{"listenPort=9876", nil, `(?s)apogee namesrv.*bindAddress +env APOGEE_BIND_ADDRESS +127.0.0.1`, `^$`, false},
+		{"listenPort=9876", []string{"--role", "broker"}, `apogee broker`, `^$`, false},
+		{"listenPort=x\naclEnable=true", nil, `^$`, `(?s)a.conf:1: listenPort.*a.conf:2: aclEnable`, true},
+		{"", []string{"--role", "proxy"}, `^$`, `use broker or namesrv`, true},
+	} {
+		if err := os.WriteFile(path, []byte(c.text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		stdout, stderr, err := executeAlone(configCommand(), append([]string{"check", path}, c.args...)...)
+		if (err != nil) != c.fails || !regexp.MustCompile(c.stdout).MatchString(stdout) || !regexp.MustCompile(c.stderr).MatchString(stderr) {
+			t.Errorf("%q %v: error %v\nstdout: %s\nstderr: %s", c.text, c.args, err, stdout, stderr)
+		}
+	}
+}
+
+func TestSettingFlags(t *testing.T) {
+	parse := func(role config.Role, args ...string) (config.Sources, string, error) {
+		cmd := &cobra.Command{Use: string(role), Run: func(*cobra.Command, []string) {}}
+		sources := addSettingFlags(cmd, role)
+		stdout, _, err := executeAlone(cmd, args...)
+		return sources(), stdout, err
+	}
+
+	got, _, err := parse(config.RoleBroker, "-c", "b.conf", "--listenPort=1", "-n", "a:1;b:2", "--broker-ip1", "h", "--abortfile=x")
+	want := []config.Setting{
+		{Key: "listenPort", Value: "1"}, {Key: "namesrvAddr", Value: "a:1;b:2"}, {Key: "brokerIP1", Value: "h"}, {Key: "abortFile", Value: "x"},
+	}
+	if err != nil || got.File != "b.conf" || !slices.Equal(got.Flags, want) || len(got.Env) == 0 {
+		t.Errorf("got %q, %v, %v; want b.conf and %v", got.File, got.Flags, err, want)
+	}
+
+	for _, args := range [][]string{{"-n", "a:1"}, {"--listenProt=1"}, {"-c", ""}, {"-c", "a", "-c", "b"}} {
+		if _, _, err := parse(config.RoleNameServer, args...); err == nil {
+			t.Errorf("%q is accepted", args)
+		}
+	}
+
+	if _, help, _ := parse(config.RoleBroker, "--help"); !strings.Contains(help, "storePathRootDir") || strings.Count(help, "\n") > 30 {
+		t.Errorf("the help should name the keys and stay short:\n%s", help)
+	}
+}

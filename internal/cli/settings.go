@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/apogee-mq/apogee/internal/config"
+)
+
+// addSettingFlags gives a server command -c, -n (a broker only) and a flag for every
+// config key. Call the result once the flags are parsed.
+func addSettingFlags(cmd *cobra.Command, role config.Role) func() config.Sources {
+	var sources config.Sources
+	flags := cmd.Flags()
+	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		if key, known := config.CanonicalKey(name); known {
+			name = key
+		}
+		return pflag.NormalizedName(name)
+	})
+
+	flags.FuncP("config", "c", "read settings from `FILE`, in RocketMQ's format", func(path string) error {
+		// Either slip would start the server without settings that the user counts on.
+		if path == "" {
+			return errors.New("the path is empty")
+		}
+		if sources.File != "" {
+			return errors.New("only one config file is read")
+		}
+		sources.File = path
+		return nil
+	})
+	record := func(key string) func(string) error {
+		return func(value string) error {
+			sources.Flags = append(sources.Flags, config.Setting{Key: key, Value: value})
+			return nil
+		}
+	}
+	if role == config.RoleBroker {
+		flags.FuncP("namesrv", "n", "name servers, as `'host:port;host:port'` (or set NAMESRV_ADDR)", record("namesrvAddr"))
+	}
+	// There are hundreds, so the help lists those that matter in a paragraph instead.
+	for _, key := range config.KnownKeys() {
+		flags.Func(key, "", record(key))
+		flags.Lookup(key).Hidden = true
+	}
+	cmd.SetUsageTemplate(cmd.UsageTemplate() + settingsHelp(role))
+
+	return func() config.Sources {
+		sources.Env = os.Environ()
+		return sources
+	}
+}
+
+func settingsHelp(role config.Role) string {
+	const lineWidth = 80
+	var help strings.Builder
+	help.WriteString(`
+Settings:
+  Give any key as a flag (--listenPort=PORT), as a variable (APOGEE_LISTEN_PORT)
+  or in the file; the first of these wins. docs/configuration.md explains each.
+`)
+	column := lineWidth
+	for _, key := range role.Keys() {
+		if column+1+len(key) > lineWidth {
+			help.WriteString("\n ")
+			column = 1
+		}
+		help.WriteString(" " + key)
+		column += 1 + len(key)
+	}
+	return help.String() + "\n"
+}

@@ -1,0 +1,77 @@
+package config
+
+import (
+	_ "embed"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+)
+
+//go:embed ignored.txt
+var ignoredKeys string
+
+// knownKey is a key that Apogee or RocketMQ reads.
+type knownKey struct {
+	name     string
+	role     Role // empty if both have it
+	standing standing
+	lacks    string // for a guard
+}
+
+// standing is what Apogee does with a key.
+type standing string
+
+const (
+	standingRead    standing = "read"
+	standingTuning  standing = "tuning"  // adjusts RocketMQ's threads, buffers and files
+	standingFeature standing = "feature" // belongs to something that Apogee lacks
+)
+
+// catalog maps each folded spelling to its key.
+var catalog = sync.OnceValue(func() map[string]knownKey {
+	keys := map[string]knownKey{}
+	var section knownKey
+	for line := range strings.Lines(ignoredKeys) {
+		switch line = strings.TrimSpace(line); {
+		case strings.HasPrefix(line, "#"):
+		case strings.HasPrefix(line, "["):
+			kind, role, _ := strings.Cut(strings.Trim(line, "[]"), " ")
+			section = knownKey{standing: standing(kind), role: Role(role)}
+		default:
+			for _, section.name = range strings.Fields(line) {
+				keys[foldKey(section.name)] = section
+			}
+		}
+	}
+	for _, role := range []Role{RoleBroker, RoleNameServer} {
+		for _, k := range role.table() {
+			known := knownKey{name: k.name, role: role, standing: standingRead, lacks: k.lacks}
+			if keys[foldKey(k.name)].standing == standingRead {
+				known.role = ""
+			}
+			keys[foldKey(k.name)] = known
+			if k.alias != "" {
+				keys[foldKey(k.alias)] = known
+			}
+		}
+	}
+	return keys
+})
+
+// CanonicalKey returns the usual spelling of a key that Apogee or RocketMQ knows.
+// Letter case, "_", "-" and "." make no difference.
+func CanonicalKey(spelling string) (name string, known bool) {
+	k, known := catalog()[foldKey(spelling)]
+	return k.name, known
+}
+
+// KnownKeys returns every key that Apogee or RocketMQ knows, in either role, sorted.
+func KnownKeys() []string {
+	var names []string
+	for k := range maps.Values(catalog()) {
+		names = append(names, k.name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

@@ -1,0 +1,69 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// docRows returns the table rows under a heading of the reference page.
+func docRows(t *testing.T, heading string) []string {
+	t.Helper()
+	page, err := os.ReadFile("../../docs/configuration.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, section, _ := strings.Cut(string(page), "\n## "+heading)
+	section, _, _ = strings.Cut(section, "\n## ")
+	return slices.DeleteFunc(strings.Split(section, "\n"), func(line string) bool { return !strings.HasPrefix(line, "| `") })
+}
+
+func wantRows(t *testing.T, heading string, starts []string) {
+	t.Helper()
+	rows := docRows(t, heading)
+	for _, start := range starts {
+		if i := slices.IndexFunc(rows, func(row string) bool { return strings.HasPrefix(row, start) }); i >= 0 {
+			rows = slices.Delete(rows, i, i+1)
+		} else {
+			t.Errorf("%q lacks a row that starts with:\n%s", heading, start)
+		}
+	}
+	for _, row := range rows {
+		t.Errorf("%q has a row that the code does not:\n%s", heading, row)
+	}
+}
+
+func TestDocsListEveryKey(t *testing.T) {
+	broker, nameServer := DefaultBroker(), DefaultNameServer()
+	broker.Storage.Dir = "~/store"
+	var guards []string
+	for heading, keys := range map[string][]key{"Broker keys": broker.keys(), "Name server keys": nameServer.keys()} {
+		var rows []string
+		for _, k := range keys {
+			allowed, byDefault := strings.ReplaceAll(k.value.allowed, "|", `\|`), "`"+k.value.get()+"`"
+			switch {
+			case k.lacks != "":
+				guards = append(guards, fmt.Sprintf("| `%s` | %s | %s |", k.name, allowed, k.lacks))
+				continue
+			case k.name == "brokerName":
+				byDefault = "the host name"
+			case k.value.get() == "":
+				byDefault = "none"
+			}
+			rows = append(rows, fmt.Sprintf("| `%s` | %s | %s |", k.name, byDefault, allowed))
+		}
+		wantRows(t, heading, rows)
+	}
+	slices.Sort(guards)
+	wantRows(t, "Keys that stop the start", slices.Compact(guards))
+}
+
+func TestNoKeyIsBothReadAndIgnored(t *testing.T) {
+	for _, name := range strings.Fields(ignoredKeys) {
+		if catalog()[foldKey(name)].standing == standingRead {
+			t.Errorf("%s is read; remove it from ignored.txt", name)
+		}
+	}
+}

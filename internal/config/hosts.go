@@ -1,0 +1,99 @@
+package config
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+var (
+	// validName is the rule for topic names, since a broker's and a cluster's name are
+	// topics too, with the dot added for names that come from a host name.
+	validName = regexp.MustCompile(`^[A-Za-z0-9_.%|-]{1,127}$`)
+	// hostName wants a letter in the last label, so that 10.0.0.300 is no name.
+	// Container names may hold underscores.
+	hostName = regexp.MustCompile(`^([\w-]{1,63}\.)*[\w-]*[A-Za-z][\w-]*\.?$`)
+)
+
+func routeName(p *string) value {
+	return value{
+		allowed: "up to 127 ASCII letters, digits and - _ . % |",
+		form:    formName,
+		get:     func() string { return *p },
+		set: func(text string) error {
+			if !validName.MatchString(text) {
+				return errNotAllowed
+			}
+			*p = text
+			return nil
+		},
+	}
+}
+
+func host(p *string) value {
+	return value{
+		allowed: "one IP address or host name",
+		get:     func() string { return *p },
+		set: func(text string) error {
+			if len(text) > 2 && text[0] == '[' && text[len(text)-1] == ']' {
+				text = text[1 : len(text)-1]
+			}
+			if validHost(text) {
+				*p = text
+				return nil
+			}
+			if _, ok := parseAddress(text); ok {
+				return errors.New("holds a port; leave it out, and set listenPort")
+			}
+			return errNotAllowed
+		},
+	}
+}
+
+func advertisedHost(p *string) value {
+	v := host(p)
+	set := v.set
+	v.set = func(text string) error {
+		if err := set(text); err != nil {
+			return err
+		}
+		if addr, err := netip.ParseAddr(*p); err == nil && addr.IsUnspecified() {
+			return caution("is the address that clients are told to dial, so only those on this machine will connect; to choose where to listen, set bindAddress")
+		}
+		return nil
+	}
+	return optional(v)
+}
+
+func addresses(p *[]string) value {
+	v := list(p, "host:port, or several such as ns1:9876;ns2:9876", ";", parseAddress, func(s string) string { return s })
+	return optional(then(v, func() {
+		var distinct []string
+		for _, address := range *p {
+			if !slices.Contains(distinct, address) {
+				distinct = append(distinct, address)
+			}
+		}
+		*p = distinct
+	}))
+}
+
+func parseAddress(text string) (string, bool) {
+	name, portText, err := net.SplitHostPort(text)
+	if err != nil || !validHost(name) {
+		return "", false
+	}
+	port, err := strconv.ParseUint(portText, 10, 16)
+	return net.JoinHostPort(name, strconv.FormatUint(port, 10)), err == nil && port > 0
+}
+
+func validHost(text string) bool {
+	if addr, err := netip.ParseAddr(text); err == nil {
+		return addr.Zone() == "" || validName.MatchString(addr.Zone())
+	}
+	return len(text) <= 253 && hostName.MatchString(text) && !strings.HasPrefix(text, "-")
+}

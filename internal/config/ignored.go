@@ -1,0 +1,121 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+var (
+	plainKey       = regexp.MustCompile(`^[\w.-]{1,80}$`)
+	jvmKey         = regexp.MustCompile(`(?i)^(-X|-D|java|jvm|xm[sxn]$|maxdirectmemory)`)
+	protectionLike = regexp.MustCompile(`(^|enabled?|use|open)(acl|auth|tls|ssl)|(acl|auth|tls|ssl)(enable|$)`)
+	innerSetting   = regexp.MustCompile(`([\w.-]+)["']?\s*[=:]\s*["']?([\w-]*)`)
+)
+
+// showKey is show for a key, which needs no quotes as a rule.
+func showKey(name string) string {
+	if plainKey.MatchString(name) {
+		return name
+	}
+	return fmt.Sprintf("%.80q", name)
+}
+
+// whyIgnored words the warning for an entry that the role does not read.
+// It never includes the value, which may be a secret.
+func whyIgnored(role Role, e entry) string {
+	folded := foldKey(e.key)
+	k, known := catalog()[folded]
+	switch {
+	case known && k.role != "" && k.role != role:
+		return fmt.Sprintf("%s is ignored: it is a key of `apogee %s`", k.name, k.role)
+	case known && k.standing == standingFeature:
+		return k.name + " is ignored: it belongs to a feature that Apogee does not support yet"
+	case known:
+		return k.name + " is ignored: it tunes RocketMQ's internals, and Apogee has no need of it"
+	case jvmKey.MatchString(e.key):
+		return showKey(e.key) + " is ignored: it is for the JVM, and Apogee has none"
+	}
+
+	near, found := nearestKey(folded)
+	if e.source == sourceFile && !e.separated && !found {
+		return "the line is ignored: it is not key=value; start a comment with #"
+	}
+	unknown := showKey(e.key) + " is ignored: unknown key"
+	switch {
+	case found && near.lacks != "":
+		return fmt.Sprintf("%s; if you meant %s, note that this server runs WITHOUT %s", unknown, near.name, near.lacks)
+	case found:
+		return fmt.Sprintf("%s; did you mean %s?", unknown, near.name)
+	case protectionLike.MatchString(folded):
+		return unknown + "; if it should turn on protection, note that this server runs WITHOUT access control and TLS"
+	}
+	return unknown
+}
+
+// checkBuried looks for a setting inside an ignored line, as left by "export KEY=..."
+// or by appending to a file that lacks a final line break. It warns of each, and
+// refuses a guard that is turned on.
+func checkBuried(keys []key, e entry, warn func(string)) error {
+	if e.source != sourceFile {
+		return nil
+	}
+	line := narrow(e.key + " " + e.value)
+	line, _, _ = strings.Cut(line, "#")
+	const mostChecked = 20
+	matches := innerSetting.FindAllStringSubmatch(line, mostChecked)
+	if strings.HasPrefix(e.key, "-D") { // a JVM option: -Dtls.enable=true
+		matches = append(matches, []string{"", e.key, e.value})
+	}
+	for _, m := range matches {
+		folded := foldKey(m[1])
+		whole, known := CanonicalKey(m[1]) // haListenPort is not listenPort
+		for _, k := range keys {
+			if known && whole != k.name || !known && !strings.HasSuffix(folded, foldKey(k.name)) {
+				continue
+			}
+			if k.lacks != "" && !k.off.has(m[2]) {
+				return fmt.Errorf("the line holds %s, which asks for %s, but not at its start; give it its own line, or remove it", k.name, k.lacks)
+			}
+			warn(k.name + " is ignored: it is not at the start of the line; give it its own line")
+			break
+		}
+	}
+	return nil
+}
+
+// nearestKey finds the known key that a folded, unknown one is most likely a slip for.
+func nearestKey(folded string) (best knownKey, found bool) {
+	bestDistance := min(len(folded)/4, 3) + 1
+	for spelling, k := range catalog() {
+		if gap := len(spelling) - len(folded); gap > bestDistance || -gap > bestDistance {
+			continue
+		}
+		// The map has no order, so a tie goes by name.
+		if d := editDistance(folded, spelling); d < bestDistance || found && d == bestDistance && k.name < best.name {
+			best, bestDistance, found = k, d, true
+		}
+	}
+	return best, found
+}
+
+// editDistance counts the insertions, deletions and replacements that turn a into b.
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			replace := diagonal
+			if a[i] != b[j] {
+				replace++
+			}
+			diagonal = row[j+1]
+			row[j+1] = min(replace, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

@@ -1,0 +1,234 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+// loadText loads a broker from the contents of a file named b.conf.
+func loadText(text string, src Sources) (Broker, Report, error) {
+	file, err := parseFile("b.conf", []byte(text))
+	if err != nil {
+		return Broker{}, Report{}, err
+	}
+	return loadBroker(file, src)
+}
+
+func writeFile(t *testing.T, name, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func effective(r Report, key string) Effective {
+	if i := slices.IndexFunc(r.Settings, func(s Effective) bool { return s.Key == key }); i >= 0 {
+		return r.Settings[i]
+	}
+	return Effective{}
+}
+
+func wantError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Errorf("error = %v, want one with %q", err, part)
+		}
+	}
+}
+
+func TestEveryBrokerKeyReachesItsField(t *testing.T) {
+	got, report, err := LoadBroker(Sources{File: writeFile(t, "b.conf", `
+brokerClusterName=east
+brokerName=mq1.example.com
+brokerId=0
+brokerRole=ASYNC_MASTER
+bindAddress=[::1]
+listenPort=20911
+brokerIP1=mq_1.internal
+namesrvAddr=ns1:9876; [::1]:9877,ns1:9876;
+registerNameServerPeriod=15000
+serverChannelMaxIdleTimeSeconds=61
+storePathRootDir=/data/store/
+storePathCommitLog=/fast/log
+mapedFileSizeCommitLog=65536
+flushDiskType=SYNC_FLUSH
+flushIntervalCommitLog=200
+syncFlushTimeout=1500
+fileReservedTime=0
+deleteWhen=16;04
+diskMaxUsedSpaceRatio=60
+diskSpaceWarningLevelRatio=80
+cleanFileForciblyEnable=true
+cleanResourceInterval=3000
+maxMessageSize=1024
+autoCreateTopicEnable=false
+defaultTopicQueueNums=4
+messageDelayLevel=1s 2m 3h 4d
+channelExpiredTimeout=9000
+`)})
+	if err != nil || len(report.Warnings) > 0 {
+		t.Fatal(err, report.Warnings)
+	}
+	const s = time.Second
+	want := Broker{
+		Identity{"east", "mq1.example.com", 0},
+		Network{"::1", 20911, "mq_1.internal", []string{"ns1:9876", "[::1]:9877"}, 15 * s, 61 * s},
+		Storage{filepath.Clean("/data/store"), filepath.Clean("/fast/log"), 65536, true, s / 5, 3 * s / 2, 0, []int{4, 16}, 60, 80, true, 3 * s},
+		Messaging{1024, false, true, 4, []time.Duration{s, 2 * time.Minute, 3 * time.Hour, 96 * time.Hour}, 9 * s},
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+}
+
+func TestEveryNameServerKeyReachesItsField(t *testing.T) {
+	got, report, err := LoadNameServer(Sources{Env: []string{"NAMESRV_ADDR=ns:9876"}, File: writeFile(t, "n.conf", `
+bindAddress=localhost
+listenPort=9886
+brokerChannelExpiredTime=3000
+scanNotActiveBrokerInterval=1000
+serverChannelMaxIdleTimeSeconds=7
+`)})
+	if want := (NameServer{"localhost", 9886, 3 * time.Second, time.Second, 7 * time.Second}); err != nil || got != want || len(report.Warnings) > 0 {
+		t.Errorf("got %+v, %v, %q; want %+v", got, err, report.Warnings, want)
+	}
+}
+
+func TestPrecedence(t *testing.T) {
+	const file = "namesrvAddr=file:1"
+	stock, ours := "NAMESRV_ADDR=stock:1", "APOGEE_NAMESRV_ADDR=env:1"
+	flags := []Setting{{"namesrvAddr", "first:1"}, {"namesrvAddr", "flag:1"}}
+	for _, c := range []struct {
+		file          string
+		src           Sources
+		value, origin string
+	}{
+		{"", Sources{}, "", "default"},
+		{"", Sources{Env: []string{stock}}, "stock:1", "env NAMESRV_ADDR"},
+		{"namesrvAddr=", Sources{Env: []string{stock}}, "stock:1", "env NAMESRV_ADDR"},
+		{file, Sources{Env: []string{stock}}, "file:1", "b.conf:1"},
+		{file, Sources{Env: []string{"APOGEE_NAMESRV_ADDR="}}, "file:1", "b.conf:1"},
+		{file, Sources{Env: []string{ours, stock}}, "env:1", "env APOGEE_NAMESRV_ADDR"},
+		{"namesrvAddr=${NS}", Sources{Env: []string{"apogee_namesrvaddr=env:1"}}, "env:1", "env apogee_namesrvaddr"},
+		{file, Sources{Env: []string{ours, stock}, Flags: flags}, "flag:1", "flag --namesrvAddr"},
+	} {
+		_, report, err := loadText(c.file, c.src)
+		if got := effective(report, "namesrvAddr"); err != nil || got.Value != c.value || got.Origin != c.origin {
+			t.Errorf("%q with %v: got %v, %v; want %s from %s", c.file, c.src, got, err, c.value, c.origin)
+		}
+	}
+}
+
+func TestAllBadValuesAreReportedAtOnce(t *testing.T) {
+	_, report, err := loadText("listenPort=x\nnoSuchKey=1\nflushDiskType=FAST",
+		Sources{Env: []string{"APOGEE_DELETE_WHEN=24"}, Flags: []Setting{{"brokerName", "a b"}}})
+	wantError(t, err, "b.conf:1: listenPort", "0 to 65535", "b.conf:3: flushDiskType", "ASYNC_FLUSH or SYNC_FLUSH",
+		"env APOGEE_DELETE_WHEN: deleteWhen", "flag --brokerName: brokerName")
+	if len(report.Warnings) != 1 {
+		t.Errorf("warnings = %q, want the one for line 2", report.Warnings)
+	}
+}
+
+func TestGuards(t *testing.T) {
+	for key, values := range map[string][2]string{ // off, on
+		"aclEnable": {"false", "true"}, "ACL_ENABLE": {"off", "yes"}, "acl enable": {"0", "1"},
+		"export aclEnable": {"false", "true"}, "flushCommitLogLeastPages=4aclEnable": {"false", "true"},
+		"authenticationEnabled": {"FALSE", "TRUE # 开启"}, "authorizationEnabled": {"false", `"true"`},
+		"enableDLegerCommitLog": {"false", "true"}, "enableControllerMode": {"false", "true"},
+		"enableControllerInNamesrv": {"false", "true"}, "enableSlaveActingMaster": {"false", "true"},
+		"tls.server.mode": {"permissive", "enforcing"}, "-Dtls.server.mode": {"disabled", "enforcing"},
+		"brokerRole": {"async_master", "SLAVE"}, "brokerrole": {"ASYNC_MASTER # 主", "SYNC_MASTER"},
+		"brokerId": {"00", "1"}, "inSyncReplicas": {"1", "2"}, "minInSyncReplicas": {"1", "2"}, "brokerPermission": {"6", "4"},
+	} {
+		if _, _, err := loadText(key+"="+values[0], Sources{}); err != nil {
+			t.Errorf("%s=%s: %v", key, values[0], err)
+		}
+		_, _, err := loadText("\n"+key+"="+values[1], Sources{})
+		wantError(t, err, "b.conf:2: ", "asks for")
+	}
+	_, _, err := LoadNameServer(Sources{Env: []string{"JAVA_OPT_EXT=-Xmx1g -Dtls.server.mode=enforcing"}})
+	wantError(t, err, "env JAVA_OPT_EXT", "asks for TLS")
+}
+
+func TestWarnings(t *testing.T) {
+	for text, want := range map[string]string{
+		"noSuchThing=1":                 "b.conf:1: noSuchThing is ignored: unknown key",
+		"listenProt=1":                  "did you mean listenPort?",
+		"brokerIP=10.0.0.1":             "did you mean brokerIP1?",
+		"aclEnabled=true":               "if you meant aclEnable, note that this server runs WITHOUT access control",
+		"enableAcl=true":                "WITHOUT access control",
+		"enableDLedgerCommitLog=true":   "if you meant enableDLegerCommitLog",
+		"sendMessageThreadPoolNums=16":  "tunes RocketMQ's internals",
+		"JAVA_OPT=-Xmx1g":               "for the JVM",
+		"traceTopicEnable=true":         "does not support yet",
+		"scanNotActiveBrokerInterval=1": "a key of `apogee namesrv`",
+		"listenPort=x\nLISTENPORT=2":    "b.conf:2: listenPort is a duplicate, and replaces the value from b.conf:1",
+		"export listenPort=1":           "listenPort is ignored: it is not at the start of the line",
+		"存储路径":                          "not key=value",
+		"maxMessageSize=67108864":       "lowered to 15728640",
+		"fileReservedTime=99999999":     "lowered to 876000",
+		"brokerIP1=0.0.0.0":             "set bindAddress",
+		"diskMaxUsedSpaceRatio=95":      "above diskSpaceWarningLevelRatio",
+		"\x1b[31m=1":                    `"[31m" is ignored`,
+	} {
+		_, report, err := loadText(text, Sources{})
+		if got := strings.Join(report.Warnings, "\n"); err != nil || !strings.Contains(got, want) {
+			t.Errorf("%q: got %q, %v; want a warning with %q", text, got, err, want)
+		}
+	}
+}
+
+func TestKubernetesServiceLinksAreNoSettings(t *testing.T) {
+	_, report, err := loadText("", Sources{Env: []string{
+		"APOGEE_SERVICE_HOST=10.0.0.1", "APOGEE_PORT=tcp://10.0.0.1:9876", "APOGEE_PORT_9876_TCP_PROTO=tcp",
+	}})
+	if err != nil || len(report.Warnings) > 0 {
+		t.Error(err, report.Warnings)
+	}
+}
+
+func TestSecretsStayOutOfMessages(t *testing.T) {
+	_, report, err := loadText("secretKey=hunter2\ninitAuthenticationUser={\"password\":\"hunter2\"}\nhunter2\n"+
+		"listenPort=1 secretKey=hunter2\nnamesrvAddr=me:hunter2@ns:9876", Sources{Env: []string{"APOGEE_TOKEN=hunter2"}})
+	if err == nil {
+		t.Fatal("no error")
+	}
+	if all := err.Error() + strings.Join(report.Warnings, "\n"); strings.Contains(all, "hunter2") {
+		t.Error(all)
+	}
+}
+
+func TestNoHomeFolder(t *testing.T) {
+	t.Setenv("HOME", "")
+	t.Setenv("USERPROFILE", "")
+	_, _, err := LoadBroker(Sources{})
+	wantError(t, err, "set storePathRootDir")
+	if _, _, err := loadText("storePathRootDir=/data", Sources{}); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestCheckTellsTheRole(t *testing.T) {
+	for _, c := range []struct {
+		name, text string
+		want       Role
+	}{
+		{"a.conf", "", RoleBroker},
+		{"namesrv.properties", "listenPort=1", RoleNameServer},
+		{"a.conf", "listenPort=9876 # default", RoleNameServer},
+		{"a.conf", "kvConfigPath=/kv.json", RoleNameServer},
+		{"namesrv.conf", "brokerName=a", RoleBroker},
+	} {
+		if _, got, err := Check(Sources{File: writeFile(t, c.name, c.text)}, ""); err != nil || got != c.want {
+			t.Errorf("%s with %q: got %s, %v; want %s", c.name, c.text, got, err, c.want)
+		}
+	}
+}

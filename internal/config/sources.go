@@ -1,0 +1,71 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// source is a kind of origin. A later one overrides an earlier one.
+type source int
+
+const (
+	sourceStockEnv source = iota // variables that RocketMQ reads, which its file overrides
+	sourceFile
+	sourceEnv
+	sourceFlag
+)
+
+// entry is a setting as it was written.
+type entry struct {
+	key, value string
+	source     source
+	origin     string
+
+	// The rest applies to files only.
+	separated       bool  // the line has "=" or ":" after its key
+	foreignEncoding bool  // the file is not valid UTF-8
+	doubt           error // why the entry cannot be used, should its key matter
+}
+
+const envPrefix = "APOGEE_"
+
+var (
+	// serviceLink matches the variables that Kubernetes sets for a service named apogee-*.
+	serviceLink = regexp.MustCompile(`_SERVICE_(HOST|PORT)|_PORT_\d+_(TCP|UDP)|_PORT=(tcp|udp)://`)
+	jvmTLSMode  = regexp.MustCompile(`-D(tls\.server\.mode)=(\w+)`)
+)
+
+// entries adds the environment and the flags to a file's entries, lowest precedence first.
+func (s Sources) entries(role Role, file []entry) []entry {
+	entries := slices.Concat(file, envEntries(role, s.Env))
+	for _, flag := range s.Flags {
+		entries = append(entries, entry{key: flag.Key, value: flag.Value, source: sourceFlag, origin: "flag --" + showKey(flag.Key)})
+	}
+	slices.SortStableFunc(entries, func(a, b entry) int { return int(a.source - b.source) })
+	return entries
+}
+
+func envEntries(role Role, env []string) []entry {
+	var entries []entry
+	// The environment has no order of its own, and two spellings of a key need one.
+	for _, variable := range slices.Sorted(slices.Values(env)) {
+		name, text, _ := strings.Cut(variable, "=")
+		add := func(src source, key, text string) {
+			entries = append(entries, entry{key: key, value: text, source: src, origin: "env " + showKey(name)})
+		}
+		switch {
+		case trim(text) == "": // how compose files and shells leave a variable unset
+		case name == "NAMESRV_ADDR" && role == RoleBroker:
+			add(sourceStockEnv, "namesrvAddr", text)
+		case name == "JAVA_OPT" || name == "JAVA_OPT_EXT":
+			// RocketMQ is told to enforce TLS here, so a swap of the image alone would drop it.
+			for _, m := range jvmTLSMode.FindAllStringSubmatch(text, -1) {
+				add(sourceStockEnv, m[1], m[2])
+			}
+		case len(name) > len(envPrefix) && strings.EqualFold(name[:len(envPrefix)], envPrefix) && !serviceLink.MatchString(variable):
+			add(sourceEnv, name[len(envPrefix):], text)
+		}
+	}
+	return entries
+}
