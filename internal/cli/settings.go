@@ -41,7 +41,7 @@ func addSettingFlags(cmd *cobra.Command, role config.Role) func() config.Sources
 		}
 	}
 	if role == config.RoleBroker {
-		flags.FuncP("namesrv", "n", "name servers, as `'host:port;host:port'` (or set NAMESRV_ADDR)", record("namesrvAddr"))
+		flags.FuncP("namesrv", "n", "`LIST` of name servers, as 'host:port;host:port'", record("namesrvAddr"))
 	}
 	// There are hundreds, so the help lists those that matter in a paragraph instead.
 	for _, key := range config.KnownKeys() {

@@ -117,7 +117,7 @@ func LoadBroker(src Sources) (Broker, Report, error) {
 
 func loadBroker(file []entry, src Sources) (Broker, Report, error) {
 	c := DefaultBroker()
-	report, err := resolve(RoleBroker, c.keys(), src.entries(RoleBroker, file))
+	report, err := resolve(RoleBroker, c.keys(), file, src)
 	if err != nil {
 		return Broker{}, report, err
 	}

@@ -39,8 +39,9 @@ var catalog = sync.OnceValue(func() map[string]knownKey {
 			kind, role, _ := strings.Cut(strings.Trim(line, "[]"), " ")
 			section = knownKey{standing: standing(kind), role: Role(role)}
 		default:
-			for _, section.name = range strings.Fields(line) {
-				keys[foldKey(section.name)] = section
+			for name := range strings.FieldsSeq(line) {
+				section.name = name
+				keys[foldKey(name)] = section
 			}
 		}
 	}

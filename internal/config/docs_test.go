@@ -61,7 +61,7 @@ func TestDocsListEveryKey(t *testing.T) {
 }
 
 func TestNoKeyIsBothReadAndIgnored(t *testing.T) {
-	for _, name := range strings.Fields(ignoredKeys) {
+	for name := range strings.FieldsSeq(ignoredKeys) {
 		if catalog()[foldKey(name)].standing == standingRead {
 			t.Errorf("%s is read; remove it from ignored.txt", name)
 		}

@@ -77,8 +77,12 @@ func guard(name, lacks string, off wordSet, on func(string) bool) key {
 				current = text
 				return nil
 			case on(text):
-				return fmt.Errorf("asks for %s, which Apogee does not have yet; to run without it, write %s=%s",
-					lacks, name, off[0])
+				advice := ""
+				if lacks == replication { // or a slave would become a second master of its group
+					advice = " and give each broker its own brokerName"
+				}
+				return fmt.Errorf("asks for %s, which Apogee does not have yet; to run without it, write %s=%s%s",
+					lacks, name, off[0], advice)
 			}
 			return errNotAllowed
 		},

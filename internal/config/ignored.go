@@ -56,7 +56,7 @@ func whyIgnored(role Role, e entry) string {
 // checkBuried looks for a setting inside an ignored line, as left by "export KEY=..."
 // or by appending to a file that lacks a final line break. It warns of each, and
 // refuses a guard that is turned on.
-func checkBuried(keys []key, e entry, warn func(string)) error {
+func checkBuried(rows map[string]*key, e entry, warn func(string)) error {
 	if e.source != sourceFile {
 		return nil
 	}
@@ -68,20 +68,28 @@ func checkBuried(keys []key, e entry, warn func(string)) error {
 		matches = append(matches, []string{"", e.key, e.value})
 	}
 	for _, m := range matches {
-		folded := foldKey(m[1])
-		whole, known := CanonicalKey(m[1]) // haListenPort is not listenPort
-		for _, k := range keys {
-			if known && whole != k.name || !known && !strings.HasSuffix(folded, foldKey(k.name)) {
-				continue
-			}
-			if k.lacks != "" && !k.off.has(m[2]) {
-				return fmt.Errorf("the line holds %s, which asks for %s, but not at its start; give it its own line, or remove it", k.name, k.lacks)
-			}
-			warn(k.name + " is ignored: it is not at the start of the line; give it its own line")
-			break
+		k := rows[keyAtEnd(foldKey(m[1]))]
+		if k == nil {
+			continue
 		}
+		if k.lacks != "" && !k.off.has(m[2]) {
+			return fmt.Errorf("the line holds %s, which asks for %s, but not at its start; give it its own line, or remove it", k.name, k.lacks)
+		}
+		warn(k.name + " is ignored: it is not at the start of the line; give it its own line")
 	}
 	return nil
+}
+
+// keyAtEnd returns the longest known key that folded ends in, so that haListenPort
+// is not taken for listenPort.
+func keyAtEnd(folded string) string {
+	const longestKey = 64
+	for i := max(0, len(folded)-longestKey); i < len(folded); i++ {
+		if k, known := catalog()[folded[i:]]; known {
+			return k.name
+		}
+	}
+	return ""
 }
 
 // nearestKey finds the known key that a folded, unknown one is most likely a slip for.

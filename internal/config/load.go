@@ -7,7 +7,8 @@ import (
 
 // resolve gives each key the last of its entries. As in RocketMQ, an entry that is
 // overridden is not checked.
-func resolve(role Role, keys []key, entries []entry) (Report, error) {
+func resolve(role Role, keys []key, file []entry, src Sources) (Report, error) {
+	entries := src.entries(role, file)
 	rows := make(map[string]*key, len(keys))
 	for i := range keys {
 		rows[keys[i].name] = &keys[i]
@@ -27,13 +28,16 @@ func resolve(role Role, keys []key, entries []entry) (Report, error) {
 		problems []error
 		previous = map[string]entry{}
 	)
+	if src.File != "" && len(file) == 0 {
+		report.Warnings = append(report.Warnings, src.File+": the file holds no settings")
+	}
 	for i, e := range entries {
 		warn := func(text string) { report.Warnings = append(report.Warnings, e.origin+": "+text) }
 		name, _ := CanonicalKey(e.key)
 		k := rows[name]
 		if k == nil {
 			warn(whyIgnored(role, e))
-			if err := checkBuried(keys, e, warn); err != nil {
+			if err := checkBuried(rows, e, warn); err != nil {
 				problems = append(problems, fmt.Errorf("%s: %w", e.origin, err))
 			}
 			continue

@@ -186,6 +186,13 @@ func TestWarnings(t *testing.T) {
 	}
 }
 
+func TestEmptyFileWarns(t *testing.T) {
+	_, report, err := LoadBroker(Sources{File: writeFile(t, "b.conf", "# nothing")})
+	if err != nil || len(report.Warnings) != 1 || !strings.HasSuffix(report.Warnings[0], "holds no settings") {
+		t.Error(err, report.Warnings)
+	}
+}
+
 func TestKubernetesServiceLinksAreNoSettings(t *testing.T) {
 	_, report, err := loadText("", Sources{Env: []string{
 		"APOGEE_SERVICE_HOST=10.0.0.1", "APOGEE_PORT=tcp://10.0.0.1:9876", "APOGEE_PORT_9876_TCP_PROTO=tcp",

@@ -37,7 +37,7 @@ func LoadNameServer(src Sources) (NameServer, Report, error) {
 
 func loadNameServer(file []entry, src Sources) (NameServer, Report, error) {
 	c := DefaultNameServer()
-	report, err := resolve(RoleNameServer, c.keys(), src.entries(RoleNameServer, file))
+	report, err := resolve(RoleNameServer, c.keys(), file, src)
 	if err != nil {
 		return NameServer{}, report, err
 	}
