@@ -1,0 +1,223 @@
+package namesrv
+
+import (
+	"context"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const patience = 20 * time.Second
+
+func listen(t *testing.T) net.Listener {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return listener
+}
+
+func serve(t *testing.T, config Config) (address string) {
+	listener := listen(t)
+	t.Cleanup(Serve(config, listener).Close)
+	return listener.Addr().String()
+}
+
+func dial(t *testing.T, address string) *remoting.Conn {
+	t.Helper()
+	conn, err := remoting.Dial(t.Context(), new(net.Dialer), address, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(conn.Close)
+	return conn
+}
+
+func expect(t *testing.T, conn *remoting.Conn, req *wire.Command, want wire.Code) *wire.Command {
+	t.Helper()
+	resp := call(t, conn, req)
+	if resp.Code != want {
+		t.Fatalf("request %d got code %d (%s); want %d", req.Code, resp.Code, resp.Remark, want)
+	}
+	return resp
+}
+
+func call(t *testing.T, conn *remoting.Conn, req *wire.Command) *wire.Command {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	resp, err := conn.Call(ctx, req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return resp
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+func routeOf(topic string) *wire.Command { return wire.NewRequest(wire.GetRoute, "topic", topic) }
+
+func brokerRequest(code wire.Code, id string, fields ...string) *wire.Command {
+	return wire.NewRequest(code, append(fields, "clusterName", "c", "brokerName", "a", "brokerId", id, "brokerAddr", "h:1"+id)...)
+}
+
+func tableOf(names ...string) wire.TopicTable {
+	table := wire.TopicTable{Topics: map[string]wire.TopicConfig{}, Version: wire.DataVersion{Counter: 1}}
+	for _, name := range names {
+		table.Topics[name] = wire.TopicConfig{Name: name, ReadQueues: 4, WriteQueues: 2, Perm: 6}
+	}
+	return table
+}
+
+func registrationOf(id string, fields ...string) *wire.Command {
+	req := brokerRequest(wire.RegisterBroker, id, append(fields, "haServerAddr", "h:2"+id)...)
+	req.Body = wire.Marshal(wire.Registration{Table: tableOf("x", "y")})
+	return req
+}
+
+func TestAnswersAboutAMasterAndItsSlave(t *testing.T) {
+	conn := dial(t, serve(t, Config{}))
+	expect(t, conn, registrationOf("0"), wire.Success)
+	resp := expect(t, conn, registrationOf("1"), wire.Success)
+	if master, replication := resp.Fields.Get("masterAddr"), resp.Fields.Get("haServerAddr"); master != "h:10" || replication != "h:20" {
+		t.Errorf("the slave was told of %q and %q", master, replication)
+	}
+	const group = `{"cluster":"c","brokerName":"a","brokerAddrs":{"0":"h:10","1":"h:11"}}`
+	for req, want := range map[*wire.Command]string{
+		routeOf("x"): `{"queueDatas":[{"brokerName":"a","readQueueNums":4,"writeQueueNums":2,"perm":6,"topicSysFlag":0}],` +
+			`"brokerDatas":[` + group + `],"filterServerTable":{}}`,
+		wire.NewRequest(wire.GetClusterInfo):        `{"brokerAddrTable":{"a":` + group + `},"clusterAddrTable":{"c":["a"]}}`,
+		wire.NewRequest(wire.ListTopics):            `{"topicList":["x","y"]}`,
+		brokerRequest(wire.BrokerGroupMembers, "0"): `{"brokerMemberGroup":` + group + `}`,
+	} {
+		if got := string(expect(t, conn, req, wire.Success).Body); got != want {
+			t.Errorf("request %d:\n got %s\nwant %s", req.Code, got, want)
+		}
+	}
+
+	expect(t, conn, brokerRequest(wire.UnregisterBroker, "0"), wire.Success)
+	if body := string(expect(t, conn, routeOf("x"), wire.Success).Body); !strings.Contains(body, `{"1":"h:11"}`) {
+		t.Errorf("without the master the route is %s", body)
+	}
+	expect(t, conn, wire.NewRequest(wire.DeleteRoute, "topic", "x"), wire.Success)
+	expect(t, conn, routeOf("x"), wire.NoTopic)
+}
+
+func TestRefusals(t *testing.T) {
+	conn := dial(t, serve(t, Config{}))
+	junk := registrationOf("0")
+	junk.Body = []byte("{")
+	for req, want := range map[*wire.Command]wire.Code{
+		wire.NewRequest(wire.Send):                wire.NotSupported,
+		wire.NewRequest(wire.GetRoute):            wire.SystemError,
+		wire.NewRequest(wire.RegisterBroker):      wire.SystemError,
+		registrationOf("-1"):                      wire.BadParameter,
+		registrationOf("0", "bodyCrc32", "1"):     wire.SystemError,
+		registrationOf("0", "compressed", "true"): wire.SystemError,
+		junk: wire.SystemError,
+	} {
+		expect(t, conn, req, want)
+	}
+	expect(t, conn, routeOf("x"), wire.NoTopic)
+}
+
+func TestCompressedRegistrationAndVersionQuery(t *testing.T) {
+	conn := dial(t, serve(t, Config{}))
+	changed := func(counter int64) string {
+		req := brokerRequest(wire.QueryDataVersion, "0")
+		req.Body = wire.Marshal(wire.DataVersion{Counter: counter})
+		return expect(t, conn, req, wire.Success).Fields.Get("changed")
+	}
+	before := changed(0)
+	req := brokerRequest(wire.RegisterBroker, "0", "compressed", "true")
+	req.Body = wire.CompressRegistration(tableOf("x", "y"))
+	req.Fields.AddInt("bodyCrc32", int64(message.Checksum(req.Body)))
+	expect(t, conn, req, wire.Success)
+	expect(t, conn, routeOf("y"), wire.Success)
+	if same, other := changed(1), changed(2); before != "true" || same != "false" || other != "true" {
+		t.Errorf("changed is %s before registering, %s for the same version and %s for another", before, same, other)
+	}
+}
+
+func TestABrokerLeavesWithItsConnection(t *testing.T) {
+	address := serve(t, Config{})
+	client, broker := dial(t, address), dial(t, address)
+	expect(t, broker, registrationOf("0"), wire.Success)
+	broker.Close()
+	eventually(t, "the route is gone", func() bool { return call(t, client, routeOf("x")).Code == wire.NoTopic })
+}
+
+func TestASilentBrokerIsRemovedAndHungUpOn(t *testing.T) {
+	address := serve(t, Config{ScanInterval: time.Millisecond})
+	client, broker := dial(t, address), dial(t, address)
+	broker.Notify(registrationOf("0", "heartbeatTimeoutMillis", "10"))
+	select {
+	case <-broker.Done():
+	case <-time.After(patience):
+		t.Fatal("the connection stayed open")
+	}
+	expect(t, client, routeOf("x"), wire.NoTopic)
+}
+
+func TestWarmupParksALookUpUntilItsTopicAppears(t *testing.T) {
+	listener := listen(t)
+	server := Serve(Config{Warmup: time.Hour}, listener)
+	defer server.Close()
+	conn := dial(t, listener.Addr().String())
+	answer := make(chan *wire.Command, 1)
+	go func() {
+		resp, _ := conn.Call(t.Context(), routeOf("x"))
+		answer <- resp
+	}()
+	eventually(t, "the look-up is parked", func() bool {
+		server.routes.mu.Lock()
+		defer server.routes.mu.Unlock()
+		return len(server.routes.parked) == 1
+	})
+	expect(t, conn, registrationOf("0"), wire.Success) // on the same connection
+	if resp := <-answer; resp == nil || resp.Code != wire.Success {
+		t.Errorf("the look-up got %+v", resp)
+	}
+}
+
+func TestWarmupEnds(t *testing.T) {
+	expect(t, dial(t, serve(t, Config{Warmup: 100 * time.Millisecond})), routeOf("x"), wire.NoTopic)
+
+	conn := dial(t, serve(t, Config{Warmup: time.Hour}))
+	expect(t, conn, registrationOf("0", fieldJustStarted, "true"), wire.Success)
+	expect(t, conn, routeOf("unknown"), wire.NoTopic)
+}
+
+func TestSettings(t *testing.T) {
+	conn := dial(t, serve(t, Config{}))
+	request := func(code wire.Code, key, value string) *wire.Command {
+		return wire.NewRequest(code, "namespace", "n", "key", key, "value", value)
+	}
+	half := strings.Repeat("v", maxSettingsSize/2)
+	expect(t, conn, request(wire.PutKV, "a", half), wire.Success)
+	expect(t, conn, request(wire.PutKV, "a", half), wire.Success)
+	expect(t, conn, request(wire.PutKV, "b", half), wire.SystemError)
+	if expect(t, conn, request(wire.GetKV, "a", ""), wire.Success).Fields.Get("value") != half {
+		t.Error("the value came back changed")
+	}
+	expect(t, conn, request(wire.DeleteKV, "a", ""), wire.Success)
+	expect(t, conn, request(wire.GetKV, "a", ""), wire.NotFound)
+	expect(t, conn, request(wire.PutKV, "b", half), wire.Success)
+}
