@@ -1,0 +1,50 @@
+package remoting
+
+import (
+	"bytes"
+	"io"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func TestTheInboxCutsAnyStreamIntoItsFrames(t *testing.T) {
+	sizes := rapid.OneOf(rapid.IntRange(1, 100), rapid.IntRange(minInbox-100, minInbox), rapid.IntRange(1, 3*maxInbox))
+	rapid.Check(t, func(t *rapid.T) {
+		var frames [][]byte
+		for i, size := range rapid.SliceOfN(sizes, 1, 20).Draw(t, "bodies") {
+			frames = append(frames, request(bytes.Repeat([]byte{byte(i)}, size)).AppendFrame(nil))
+		}
+		stream := bytes.NewReader(bytes.Join(frames, nil))
+		reads := rapid.SliceOfN(sizes, 1, 5).Draw(t, "reads")
+		var in inbox
+		for i := 0; len(frames) > 0; i++ {
+			if err := in.fill(io.LimitReader(stream, int64(reads[i%len(reads)]+i/64))); err != nil {
+				t.Fatalf("%v, with %d frames to go", err, len(frames))
+			}
+			for frame, _ := in.next(); frame != nil; frame, _ = in.next() {
+				if !bytes.Equal(frame, frames[0]) {
+					t.Fatalf("a frame is wrong, with %d to go", len(frames))
+				}
+				frames = frames[1:]
+			}
+		}
+	})
+}
+
+func TestTheInboxFollowsArrivedBytesNotDeclaredOnes(t *testing.T) {
+	frame := request(make([]byte, maxBodySize)).AppendFrame(nil)
+	stream := bytes.NewReader(append(frame, 0))
+	var in inbox
+	for arrived := 0; arrived < len(frame); arrived = in.to {
+		if err := in.fill(io.LimitReader(stream, int64(min(1000, len(frame)-arrived)))); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := in.next(); err != nil || len(in.buf) > max(minInbox, 4*arrived) {
+			t.Fatalf("the buffer has %d bytes after %d arrived; error %v", len(in.buf), arrived, err)
+		}
+	}
+	if err := in.fill(stream); err != nil || len(in.buf) != minInbox {
+		t.Errorf("after the frame the buffer has %d bytes; error %v", len(in.buf), err)
+	}
+}
