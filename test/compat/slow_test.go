@@ -1,0 +1,91 @@
+//go:build compat && slow
+
+package compat
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/apogee-mq/apogee/test/compat/driver"
+)
+
+// silenceLimit is how long stock's servers and clients wait on a silent peer.
+const silenceLimit = 120 * time.Second
+
+func TestFrozenBrokerLeavesRoutes(t *testing.T) {
+	t.Parallel()
+	c := ownCluster(t, nil, nil)
+	queues := c.newTopic(t, 1)
+	routeIs := func(want []driver.Queue) func() error {
+		return func() error { return differs(sortedQueues(must(c.admin.Route(queues[0].Topic))(t)), want) }
+	}
+	check(t, c.brokers[1].Pause())
+	// Its silence began up to one registration period, 30 s, before the freeze.
+	throughout(t, silenceLimit-40*time.Second, "route with the frozen broker", routeIs(queues))
+	eventually(t, "route without the frozen broker", routeIs(queues[:1]))
+	check(t, c.brokers[1].Resume())
+	eventually(t, "route with the thawed broker", routeIs(queues))
+}
+
+func TestDefaultClientsFindNewBroker(t *testing.T) {
+	t.Parallel()
+	c := ownCluster(t, nil)
+	topic := c.newQueue(t).Topic
+	var producers, consumers []client
+	for _, l := range allLibraries {
+		p := l.privateProcess(t)
+		producer := c.openIn(t, p, driver.Options{Role: driver.Producer, DefaultTimers: true})
+		producer.send(t, nil, text(topic, "before"))
+		producers = append(producers, producer)
+		consumers = append(consumers, c.openIn(t, p, driver.Options{Role: driver.Push, Topic: topic, DefaultTimers: true}))
+	}
+	check(t, c.addBroker(t, nil))
+	check(t, c.admin.CreateTopic(c.brokers[1].Addr(), topic, 1))
+
+	for i, producer := range producers {
+		eventually(t, "broker used by "+allLibraries[i].name, func() error {
+			return differs(producer.send(t, nil, text(topic, "after")).Queue.Broker, "broker-b")
+		})
+	}
+	for i, consumer := range consumers {
+		// A route poll, a heartbeat and a rebalance may each take their full period.
+		within(t, 2*patience, "messages read by "+allLibraries[i].name, func() error {
+			for _, got := range consumer.Received() {
+				if got.Broker == "broker-b" {
+					return nil
+				}
+			}
+			return errors.New("none is from broker-b")
+		})
+	}
+}
+
+func TestIdleConnectionSurvivesOnHeartbeats(t *testing.T) {
+	forEach(t, allLibraries, func(t *testing.T, l *library) {
+		c := sharedCluster(t)
+		queue, group, p := c.newQueue(t), uniqueName(t), l.privateProcess(t)
+		producer := c.openIn(t, p, driver.Options{Role: driver.Producer, Group: group, DefaultTimers: true})
+		consumer := c.openIn(t, p, driver.Options{Role: driver.Push, Topic: queue.Topic, DefaultTimers: true})
+		producer.send(t, nil, text(queue.Topic, "before"))
+		isListed := func() error {
+			ids, err := c.admin.Producers(group, queue.Topic)
+			return errors.Join(err, differs(len(ids), 1))
+		}
+		eventually(t, "producer connection", isListed)
+		throughout(t, silenceLimit+20*time.Second, "producer connection", isListed)
+
+		producer.send(t, nil, text(queue.Topic, "after"))
+		got := consumer.expect(t, "before", "after")
+		equal(t, "the producer's end of its connection", got[1].BornHost, got[0].BornHost)
+	})
+}
+
+func TestBrokerReturnsToRestartedNameServer(t *testing.T) {
+	t.Parallel()
+	c := ownCluster(t, nil)
+	queues := c.newTopic(t, 2)
+	c.nameServers[0].Kill()
+	check(t, c.nameServers[0].Restart(t.Context()))
+	equal(t, "route", c.awaitRoute(t, queues[0].Topic, 2), queues)
+}

@@ -1,0 +1,110 @@
+//go:build compat
+
+package compat
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/apogee-mq/apogee/test/compat/driver"
+	"github.com/apogee-mq/apogee/test/testbed"
+)
+
+// checkRoundTrip sends to each queue of a new topic, and consumes it all.
+func checkRoundTrip(t *testing.T, c *cluster, l *library) []driver.Delivery {
+	t.Helper()
+	queues := c.newTopic(t, 2)
+	sent := c.producer(t, l).fill(t, "m", 3, queues...)
+	return c.open(t, l, driver.Options{Role: driver.Push, Topic: queues[0].Topic}).expect(t, sent...)
+}
+
+func TestBrokerAdvertisesHostName(t *testing.T) {
+	t.Parallel()
+	c := ownCluster(t)
+	dir := filepath.Join(c.dir, "broker-a")
+	broker := must(must(product())(t).NewBroker(dir, brokerConfig("broker-a", nil), c.nameServers...))(t)
+	t.Cleanup(broker.Close)
+	// The testbed always advertises an address, and waits to see that in the routes.
+	file := filepath.Join(dir, "broker.conf")
+	config := regexp.MustCompile(`brokerIP1.*`).ReplaceAll(must(os.ReadFile(file))(t), []byte("brokerIP1=localhost"))
+	check(t, os.WriteFile(file, config, 0o600))
+	check(t, broker.Start())
+
+	port := netip.MustParseAddrPort(broker.Addr()).Port()
+	within(t, 2*patience, "brokers", func() error {
+		check(t, broker.Err())
+		want := driver.Broker{Cluster: "DefaultCluster", Name: "broker-a", Addr: fmt.Sprint("localhost:", port)}
+		return differs(must(c.admin.Brokers())(t), []driver.Broker{want})
+	})
+	eachOf(t, allLibraries, func(t *testing.T, l *library) {
+		for _, got := range checkRoundTrip(t, c, l) {
+			equal(t, "store host", got.StoreHost, fmt.Sprint("127.0.0.1:", port))
+		}
+	})
+}
+
+func TestTwoBrokers(t *testing.T) {
+	t.Parallel()
+	c := ownCluster(t, nil, nil)
+	queues := c.newTopic(t, 2)
+	topic, survivors := queues[0].Topic, queues[:2]
+
+	var sent []string
+	var producers, consumers []client
+	for _, l := range allLibraries {
+		producer := c.producer(t, l)
+		var used []driver.Queue
+		for i := range queues {
+			body := fmt.Sprint(l.name, " before ", i)
+			used = append(used, producer.send(t, nil, text(topic, body)).Queue)
+			sent = append(sent, body)
+		}
+		equal(t, "queues used by "+l.name, sortedQueues(used), queues)
+		producers = append(producers, producer)
+		consumers = append(consumers, c.open(t, l, driver.Options{Role: driver.Push, Topic: topic}))
+	}
+	for _, consumer := range consumers {
+		consumer.expect(t, sent...)
+	}
+
+	c.brokers[1].Kill()
+	// Far less than the 120 s for which a name server waits on a silent broker.
+	within(t, 20*time.Second, "route without the killed broker", func() error {
+		return differs(sortedQueues(must(c.admin.Route(topic))(t)), survivors)
+	})
+	equal(t, "remaining broker", c.onlyBroker(t).Name, "broker-a")
+	for n, producer := range producers {
+		for i := range queues {
+			body := fmt.Sprint(allLibraries[n].name, " after ", i)
+			equal(t, "broker sent to", producer.send(t, nil, text(topic, body)).Queue.Broker, "broker-a")
+			sent = append(sent, body)
+		}
+	}
+	for _, consumer := range consumers {
+		consumer.expect(t, sent...)
+	}
+
+	check(t, c.brokers[1].Restart(t.Context()))
+	equal(t, "route with the broker back", c.awaitRoute(t, topic, len(queues)), queues)
+}
+
+func TestOneNameServerIsDead(t *testing.T) {
+	t.Parallel()
+	skipOnGivenCluster(t)
+	c := must(startCluster(t, 2, nil))(t)
+	dead, live := c.nameServers[0], c.nameServers[1]
+	dead.Kill()
+	check(t, c.brokers[0].Restart(t.Context())) // a broker too must start with such a list
+	eachOf(t, allLibraries, func(t *testing.T, l *library) {
+		for _, list := range []string{testbed.AddrList(dead, live), testbed.AddrList(live, dead)} {
+			view := *c
+			view.nameServerAddrs = list
+			checkRoundTrip(t, &view, l)
+		}
+	})
+}
