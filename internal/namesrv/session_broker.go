@@ -50,10 +50,11 @@ func (s *session) register(req, resp *wire.Command) error {
 	// Stock brokers send their whole table every time, changed or not.
 	if !s.server.table.renew(from, time.Now()) {
 		r, err := decodeRegistration(from, req, compressed)
-		if err != nil {
-			return err
+		if err == nil {
+			err = s.apply(r, justStarted)
 		}
-		if err := s.apply(r, justStarted); err != nil {
+		if err != nil {
+			s.server.config.Logger.Warn("refused a registration", "broker", from.name, "address", from.address, "cause", err)
 			return err
 		}
 	}

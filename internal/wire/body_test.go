@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"compress/zlib"
+	"encoding/hex"
 	"encoding/json"
 	"maps"
 	"reflect"
@@ -94,6 +95,18 @@ func TestCompressedRegistrationsRoundTrip(t *testing.T) {
 			t.Fatalf("got %v, %v", got, err)
 		}
 	})
+}
+
+func TestARegistrationCompressedByJava(t *testing.T) {
+	body, _ := hex.DecodeString("78da636060b0a8564ace2fcd2b492d52b232d0512a2e492c490d4b2d2acecccf030b9464e6a60205730b94ac0ccd2d2d8c" +
+		"cc2c81a48181692d03030313108b5628582898289829047bfab9fbb8c68738ba2b5483246554835c43822255d3150c8110539e293a16483200000a422005")
+	want := map[string]TopicConfig{
+		"x":        {Name: "x", ReadQueues: 8, WriteQueues: 4, Perm: 6},
+		"%RETRY%g": {Name: "%RETRY%g", ReadQueues: 1, WriteQueues: 1, Perm: 6},
+	}
+	if got, err := DecompressRegistration(body); err != nil || !reflect.DeepEqual(got.Topics, want) {
+		t.Errorf("got %v, %v", got, err)
+	}
 }
 
 func TestACompressedRegistrationIsBounded(t *testing.T) {
