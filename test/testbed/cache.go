@@ -24,7 +24,7 @@ func cachePath(elem ...string) (string, error) {
 // withLock runs do while no other goroutine or process holds path's lock.
 func withLock(ctx context.Context, path string, do func() error) error {
 	lock := flock.New(path + ".lock")
-	defer func() { _ = lock.Close() }()
+	defer lock.Close()
 	if _, err := lock.TryLockContext(ctx, 50*time.Millisecond); err != nil {
 		return fmt.Errorf("wait for %s: %w", lock.Path(), err)
 	}

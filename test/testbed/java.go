@@ -114,17 +114,21 @@ func javaSources(dir string) (paths []string, digest string, err error) {
 
 // Java returns a command that runs a client program; args are JVM flags, the
 // main class and its arguments. Stock's clients keep logs and offsets under
-// the user's home, so they get home instead. They ask a public host for a
-// name server when they know none, so nameServers becomes their default.
+// the user's home, so they get the folder home instead. They ask a public host
+// for a name server when they know none, so nameServers becomes their default.
 func Java(ctx context.Context, classpath, home, nameServers string, args ...string) *exec.Cmd {
-	flags := append(jvmFlags(classpath, home), "-Drocketmq.namesrv.addr="+nameServers)
+	flags := append(jvmFlags(classpath, home), "-Drocketmq.namesrv.addr="+nameServers,
+		// With the broker's jar at hand the client would take the broker's
+		// logging setup, which floods standard output.
+		"-Drmq.logback.configurationFile=rmq.client.logback.xml")
 	cmd := exec.CommandContext(ctx, "java", append(flags, args...)...)
 	cmd.SysProcAttr = childAttributes()
 	return cmd
 }
 
 func jvmFlags(classpath, home string) []string {
-	flags := []string{"-cp", classpath, "-Duser.home=" + home}
+	// A killed JVM leaves the native libraries that it unpacked in its tmpdir.
+	flags := []string{"-cp", classpath, "-Duser.home=" + home, "-Djava.io.tmpdir=" + home}
 	for _, pkg := range []string{"java.nio", "sun.nio.ch", "jdk.internal.misc", "jdk.internal.ref"} {
 		flags = append(flags, "--add-opens=java.base/"+pkg+"=ALL-UNNAMED")
 	}

@@ -74,7 +74,7 @@ func (p *Process) Start() error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = log.Close() }()
+	defer log.Close()
 	cmd := exec.CommandContext(context.Background(), p.command[0], p.command[1:]...)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, childAttributes()
 	// The developer's own NAMESRV_ADDR must not lead a broker to a real cluster.

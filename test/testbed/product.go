@@ -19,13 +19,17 @@ const (
 
 // A Product is an implementation whose servers can be started.
 type Product struct {
-	name string
-	// command returns a server's command line, up to its "-c FILE".
-	command func(r role, dir string) ([]string, error)
+	name   string
+	binary string
+	// arguments returns what goes between the binary and a server's "-c FILE".
+	arguments func(r role, dir string) ([]string, error)
 }
 
 // String returns "apogee" or "stock".
 func (p Product) String() string { return p.name }
+
+// Binary returns the program that the servers run in: Apogee's own, or java.
+func (p Product) Binary() string { return p.binary }
 
 // Apogee returns the binary that APOGEE_BINARY names, or else builds one from
 // the checkout that holds the working directory. Call it once and share it.
@@ -43,8 +47,8 @@ func Apogee(ctx context.Context) (Product, error) {
 	if err != nil {
 		return Product{}, err
 	}
-	return Product{"apogee", func(r role, _ string) ([]string, error) {
-		return []string{binary, string(r)}, nil
+	return Product{"apogee", binary, func(r role, _ string) ([]string, error) {
+		return []string{string(r)}, nil
 	}}, nil
 }
 
@@ -83,10 +87,9 @@ func Stock(ctx context.Context, heapMiB int) (Product, error) {
 	if err != nil {
 		return Product{}, err
 	}
-	return Product{"stock", func(r role, dir string) ([]string, error) {
+	return Product{"stock", "java", func(r role, dir string) ([]string, error) {
 		logging := filepath.Join(dir, "logback.xml")
-		args := append([]string{"java"}, jvmFlags(classpath, dir)...)
-		args = append(args,
+		args := append(jvmFlags(classpath, dir),
 			fmt.Sprintf("-Xms%dm", heapMiB), fmt.Sprintf("-Xmx%dm", heapMiB),
 			"-XX:+UseG1GC", "-XX:G1HeapRegionSize=16m", "-XX:G1ReservePercent=25",
 			"-XX:InitiatingHeapOccupancyPercent=30", "-XX:SoftRefLRUPolicyMSPerMB=0",

@@ -3,12 +3,13 @@ package testbed
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"fmt"
-	"io"
 	"net"
 	"strconv"
 	"time"
+
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wire"
 )
 
 const (
@@ -60,21 +61,16 @@ func (p *Process) probe(ctx context.Context) error {
 }
 
 func askClusterInfo(ctx context.Context, addr string) ([]byte, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	conn, err := remoting.Dial(ctx, new(net.Dialer), addr, nil)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = conn.Close() }()
-	_ = conn.SetDeadline(time.Now().Add(probeTimeout))
-	const header = `{"code":106,"language":"GO","version":513,"opaque":1,"flag":0}`
-	frame := binary.BigEndian.AppendUint32(nil, uint32(4+len(header)))
-	frame = binary.BigEndian.AppendUint32(frame, uint32(len(header)))
-	if _, err := conn.Write(append(frame, header...)); err != nil {
+	defer conn.Close()
+	resp, err := conn.Call(ctx, wire.NewRequest(wire.GetClusterInfo))
+	if err != nil {
 		return nil, err
 	}
-	var size uint32
-	if err := binary.Read(conn, binary.BigEndian, &size); err != nil {
-		return nil, err
-	}
-	return io.ReadAll(io.LimitReader(conn, int64(size)))
+	return resp.Body, nil
 }

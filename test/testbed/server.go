@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -92,7 +93,7 @@ func (p Product) newProcess(r role, dir string, settings func(*Process) Config) 
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return nil, err
 	}
-	command, err := p.command(r, dir)
+	arguments, err := p.arguments(r, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +102,8 @@ func (p Product) newProcess(r role, dir string, settings func(*Process) Config) 
 		return nil, err
 	}
 	file := filepath.Join(dir, string(r)+".conf")
-	server := &Process{name: p.name + " " + string(r), command: append(command, "-c", file), dir: dir, ports: ports}
+	command := slices.Concat([]string{p.binary}, arguments, []string{"-c", file})
+	server := &Process{name: p.name + " " + string(r), command: command, dir: dir, ports: ports}
 	config := Config{}
 	maps.Copy(config, settings(server))
 	maps.Copy(config, Config{"bindAddress": loopback, "listenPort": strconv.Itoa(ports.main)})
