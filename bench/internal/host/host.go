@@ -1,0 +1,86 @@
+// Package host reads what Linux knows about the machine and its processes.
+package host
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// CPUTime returns the user and system time of all threads of a process.
+func CPUTime(pid int) (time.Duration, error) {
+	// The clock of clock_getcpuclockid(3). /proc counts in 10 ms ticks, too
+	// coarse for a lightly loaded server.
+	clock := ^int32(pid)<<3 | 2
+	var now unix.Timespec
+	if err := unix.ClockGettime(clock, &now); err != nil {
+		return 0, fmt.Errorf("read the CPU time of process %d: %w", pid, err)
+	}
+	return time.Duration(now.Nano()), nil
+}
+
+// AnonymousMiB returns the resident memory of a process, less mapped files.
+func AnonymousMiB(pid int) (float64, error) {
+	kib, err := procKiB(fmt.Sprintf("/proc/%d/status", pid), "RssAnon")
+	return kib / 1024, err
+}
+
+// FreeBytes returns the room left on the file system that holds dir.
+func FreeBytes(dir string) (int64, error) {
+	var fs unix.Statfs_t
+	if err := unix.Statfs(dir, &fs); err != nil {
+		return 0, fmt.Errorf("read the free space of %s: %w", dir, err)
+	}
+	return int64(fs.Bavail * uint64(fs.Bsize)), nil
+}
+
+// FlushPageCache returns once every dirty page is on disk.
+func FlushPageCache() { unix.Sync() }
+
+// Describe names the processor, the memory and the kernel.
+func Describe() (string, error) {
+	memoryKiB, err := procKiB("/proc/meminfo", "MemTotal")
+	if err != nil {
+		return "", err
+	}
+	model, err := procField("/proc/cpuinfo", "model name")
+	if err != nil {
+		model = runtime.GOARCH // ARM kernels name no model
+	}
+	var system unix.Utsname
+	if err := unix.Uname(&system); err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%d cores (%s), %.0f GiB of memory, Linux %s",
+		runtime.NumCPU(), model, memoryKiB/(1<<20), unix.ByteSliceToString(system.Release[:])), nil
+}
+
+func procKiB(path, name string) (float64, error) {
+	value, err := procField(path, name)
+	if err != nil {
+		return 0, err
+	}
+	var kib float64
+	if _, err := fmt.Sscanf(value, "%f kB", &kib); err != nil {
+		return 0, fmt.Errorf("%s: %s is %q: %w", path, name, value, err)
+	}
+	return kib, nil
+}
+
+// procField returns the value of the first "name: value" line of a file.
+func procField(path, name string) (string, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	for line := range strings.Lines(string(text)) {
+		if key, value, _ := strings.Cut(line, ":"); strings.TrimSpace(key) == name {
+			return strings.TrimSpace(value), nil
+		}
+	}
+	return "", fmt.Errorf("%s has no %q", path, name)
+}

@@ -1,0 +1,45 @@
+package load
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+)
+
+// A body is its message's id and then a stretch of noise that the id picks, so
+// that it costs one copy to make and needs no storage to check.
+const (
+	bodySize = 1024
+	idSize   = 8
+	// noiseSpan is prime, so that stretches repeat only after a million ids.
+	noiseSpan = 1_048_573
+)
+
+var noise = func() []byte {
+	random := make([]byte, noiseSpan+bodySize)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(random) // never fails
+	return random
+}()
+
+// Noise returns the bytes that bodies are cut from, for clients in other languages.
+func Noise() []byte { return slices.Clone(noise) }
+
+func noiseOf(id uint64) []byte { return noise[id*bodySize%noiseSpan:][:bodySize-idSize] }
+
+func appendBody(dst []byte, id uint64) []byte {
+	return append(binary.BigEndian.AppendUint64(dst, id), noiseOf(id)...)
+}
+
+// checkBody returns the id in a body that appendBody could have made.
+func checkBody(body []byte) (uint64, error) {
+	if len(body) != bodySize {
+		return 0, fmt.Errorf("the body has %d bytes, not %d", len(body), bodySize)
+	}
+	id := binary.BigEndian.Uint64(body)
+	if !bytes.Equal(body[idSize:], noiseOf(id)) {
+		return 0, fmt.Errorf("the body of message %d is not the one sent", id)
+	}
+	return id, nil
+}

@@ -1,0 +1,87 @@
+package load
+
+import (
+	"fmt"
+	"sync"
+)
+
+// maxGap bounds the memory that a nonsensical offset can claim.
+const maxGap = 1 << 20
+
+// An Ack is a broker's word that it has stored a message at a place.
+type Ack struct {
+	ID     uint64 // from 1
+	Queue  int
+	Offset int64
+}
+
+// A ledger remembers what a broker has promised about a topic.
+type ledger struct {
+	mu sync.Mutex
+	// ids[queue][offset] is the message acknowledged there, or 0.
+	ids      [][]uint64
+	acked    int64
+	doubtful int64
+}
+
+// Record notes an acknowledgement, and fails if its place was already given out.
+func (l *ledger) Record(ack Ack) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if ack.Queue < 0 || ack.Queue >= len(l.ids) || ack.Offset < 0 || ack.Offset > int64(len(l.ids[ack.Queue]))+maxGap {
+		return fmt.Errorf("message %d was acknowledged at queue %d offset %d, which cannot exist", ack.ID, ack.Queue, ack.Offset)
+	}
+	ids := l.ids[ack.Queue]
+	for int64(len(ids)) <= ack.Offset {
+		ids = append(ids, 0)
+	}
+	if other := ids[ack.Offset]; other != 0 {
+		return fmt.Errorf("messages %d and %d were both acknowledged at queue %d offset %d", other, ack.ID, ack.Queue, ack.Offset)
+	}
+	ids[ack.Offset] = ack.ID
+	l.ids[ack.Queue] = ids
+	l.acked++
+	return nil
+}
+
+// Doubt notes n sends that were not acknowledged, yet may have been stored.
+func (l *ledger) Doubt(n int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.doubtful += int64(n)
+}
+
+// end returns the offset after the last one acknowledged in a queue.
+func (l *ledger) end(queue int) int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return int64(len(l.ids[queue]))
+}
+
+// checkFound compares a message that was read with what was promised there.
+func (l *ledger) checkFound(found Ack) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	ids := l.ids[found.Queue]
+	if found.Offset < int64(len(ids)) && ids[found.Offset] != 0 && ids[found.Offset] != found.ID {
+		return fmt.Errorf("found message %d where %d was acknowledged", found.ID, ids[found.Offset])
+	}
+	return nil
+}
+
+// checkEnds compares the broker's queue ends with the acknowledgements.
+func (l *ledger) checkEnds(ends []int64) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var stored int64
+	for queue, end := range ends {
+		if want := int64(len(l.ids[queue])); end < want {
+			return fmt.Errorf("queue %d ends at %d, but offset %d was acknowledged", queue, end, want-1)
+		}
+		stored += end
+	}
+	if stored > l.acked+l.doubtful {
+		return fmt.Errorf("the queues hold %d messages, but %d were acknowledged and %d in doubt", stored, l.acked, l.doubtful)
+	}
+	return nil
+}

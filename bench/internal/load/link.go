@@ -1,0 +1,83 @@
+package load
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"net"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// maxReply holds a pull's 32 messages several times over.
+const maxReply = 256 << 10
+
+// A link is a connection whose user reads it directly. That saves the copy and
+// the goroutine switch that remoting.Conn spends on each reply.
+type link struct {
+	net.Conn
+	in    *bufio.Reader
+	reply wire.Command
+}
+
+// withLink runs use on a new connection, which ctx can cut.
+func withLink(ctx context.Context, addr string, use func(*link) error) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	err = use(&link{Conn: conn, in: bufio.NewReaderSize(conn, maxReply)})
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// onLinks runs work on n connections at once, and adds up their tallies.
+func onLinks(ctx context.Context, addr string, n int, work func(l *link, index int) (Tally, error)) (Tally, error) {
+	tallies := make([]Tally, n)
+	workers, ctx := errgroup.WithContext(ctx)
+	for i := range n {
+		workers.Go(func() error {
+			return withLink(ctx, addr, func(l *link) (err error) {
+				tallies[i], err = work(l, i)
+				return err
+			})
+		})
+	}
+	err := workers.Wait()
+	var sum Tally
+	for _, tally := range tallies {
+		sum.add(tally)
+	}
+	return sum, err
+}
+
+// read returns the next reply, which is valid until the next read.
+func (l *link) read() (*wire.Command, error) {
+	frame, err := l.peekFrame()
+	if err != nil {
+		return nil, fmt.Errorf("read a reply from %s: %w", l.RemoteAddr(), err)
+	}
+	_, _ = l.in.Discard(len(frame)) // cannot fail: the bytes are buffered
+	return &l.reply, l.reply.Decode(frame)
+}
+
+func (l *link) peekFrame() ([]byte, error) {
+	prefix, err := l.in.Peek(wire.PrefixSize)
+	if err != nil {
+		return nil, err
+	}
+	size, err := wire.FrameSize(prefix)
+	if err != nil {
+		return nil, err
+	}
+	return l.in.Peek(size)
+}
+
+// drained reports whether the next read would go to the socket.
+func (l *link) drained() bool { return l.in.Buffered() == 0 }

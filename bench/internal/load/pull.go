@@ -1,0 +1,103 @@
+package load
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// A cursor reads one queue in order, up to 32 messages a pull.
+type cursor struct {
+	link   *link
+	topic  string
+	queue  int
+	offset int64
+	wait   time.Duration // how long the broker may park a pull
+	tally  Tally
+	out    []byte
+}
+
+// PullFor reads each queue on its own connection for d, from the beginning
+// again whenever it reaches the end.
+func (t *Topic) PullFor(ctx context.Context, d time.Duration) (Tally, error) {
+	deadline := time.Now().Add(d)
+	return onLinks(ctx, t.broker, t.queues, func(l *link, queue int) (_ Tally, err error) {
+		c := cursor{link: l, topic: t.name, queue: queue}
+		for end := t.end(queue); err == nil && time.Now().Before(deadline); {
+			if c.offset >= end {
+				c.offset = 0
+			}
+			err = c.pull(func(Ack) error { return nil })
+		}
+		return c.tally, err
+	})
+}
+
+// pull makes one request, and calls found with each message of the reply once
+// it has checked the message's place and body.
+func (c *cursor) pull(found func(Ack) error) error {
+	if err := c.ask(); err != nil {
+		return err
+	}
+	return c.take(found)
+}
+
+func (c *cursor) ask() error {
+	flags := wire.PullHasSubscription
+	if c.wait > 0 {
+		flags |= wire.PullMayWait
+	}
+	c.out = wire.NewRequest(wire.Pull,
+		"consumerGroup", group, "topic", c.topic, "queueId", strconv.Itoa(c.queue),
+		"queueOffset", strconv.FormatInt(c.offset, 10), "maxMsgNums", "32", "sysFlag", strconv.Itoa(flags),
+		"commitOffset", "0", "suspendTimeoutMillis", strconv.FormatInt(c.wait.Milliseconds(), 10),
+		"subscription", "*", "subVersion", "0", "expressionType", "TAG").AppendFrame(c.out[:0])
+	_, err := c.link.Write(c.out)
+	return err
+}
+
+func (c *cursor) take(found func(Ack) error) error {
+	reply, err := c.link.read()
+	if err != nil {
+		return err
+	}
+	switch reply.Code {
+	case wire.Success:
+		err = c.advance(reply.Body, found)
+	case wire.PullNotFound:
+	case wire.SystemBusy:
+		c.tally.Refused++
+	default:
+		err = reply.Err()
+	}
+	if err != nil {
+		return fmt.Errorf("pull queue %d at offset %d: %w", c.queue, c.offset, err)
+	}
+	return nil
+}
+
+func (c *cursor) advance(records []byte, found func(Ack) error) (err error) {
+	var record message.Record
+	for len(records) > 0 {
+		if records, err = record.Decode(records); err != nil {
+			return err
+		}
+		if int(record.QueueID) != c.queue || record.QueueOffset != c.offset {
+			return fmt.Errorf("got the message of queue %d offset %d", record.QueueID, record.QueueOffset)
+		}
+		id, err := checkBody(record.Body)
+		if err != nil {
+			return err
+		}
+		if err := found(Ack{id, c.queue, c.offset}); err != nil {
+			return err
+		}
+		c.offset++
+		c.tally.Messages++
+	}
+	return nil
+}

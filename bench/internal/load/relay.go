@@ -1,0 +1,129 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// pullWait is what the stock push consumer asks for.
+const pullWait = 15 * time.Second
+
+// A relay is one run of messages from a steady sender to parked pulls.
+type relay struct {
+	topic    *Topic
+	firstID  uint64
+	sent     []time.Time // by id − firstID
+	arrivals chan arrival
+}
+
+type arrival struct {
+	id uint64
+	at time.Time
+}
+
+// Relay sends a message every interval for d, whether or not earlier ones have
+// been answered, while a pull waits on each queue. It returns how long each
+// message took from the sender's write to the puller's read.
+func (t *Topic) Relay(ctx context.Context, interval, d time.Duration) ([]time.Duration, Tally, error) {
+	count := max(int(d/interval), 1)
+	r := relay{t, t.lastID.Add(uint64(count)) - uint64(count) + 1, make([]time.Time, count), make(chan arrival, count)}
+
+	ctx, stop := context.WithCancelCause(ctx)
+	var pullers sync.WaitGroup
+	defer pullers.Wait()
+	defer stop(nil)
+	parked := make(chan struct{}, t.queues)
+	for queue := range t.queues {
+		pullers.Go(func() {
+			stop(withLink(ctx, t.broker, func(l *link) error { return r.follow(l, queue, parked) }))
+		})
+	}
+	for range t.queues {
+		select {
+		case <-parked:
+		case <-ctx.Done():
+			return nil, Tally{}, context.Cause(ctx)
+		}
+	}
+
+	tally, err := onLinks(ctx, t.broker, 1, func(l *link, _ int) (Tally, error) { return r.send(l, interval) })
+	if err != nil {
+		return nil, tally, err
+	}
+	delays, err := r.collect(ctx, tally.Messages)
+	return delays, tally, err
+}
+
+// follow keeps a pull parked on a queue until the link is cut.
+func (r relay) follow(l *link, queue int, parked chan<- struct{}) error {
+	c := cursor{link: l, topic: r.topic.name, queue: queue, offset: r.topic.end(queue), wait: pullWait}
+	found := func(ack Ack) error {
+		if ack.ID-r.firstID >= uint64(len(r.sent)) {
+			return fmt.Errorf("message %d is not of this run", ack.ID)
+		}
+		select {
+		case r.arrivals <- arrival{ack.ID, time.Now()}:
+			return nil
+		default:
+			return errors.New("more messages arrived than were sent")
+		}
+	}
+	err := c.ask()
+	parked <- struct{}{}
+	for err == nil {
+		if err = c.take(found); err == nil {
+			err = c.ask()
+		}
+	}
+	return err
+}
+
+func (r relay) send(l *link, interval time.Duration) (tally Tally, err error) {
+	var halves errgroup.Group
+	halves.Go(func() error {
+		var out []byte
+		began := time.Now()
+		for i := range r.sent {
+			out = r.topic.newSendFrame(i%r.topic.queues, int32(i)).appendWith(out[:0], r.firstID+uint64(i))
+			time.Sleep(time.Until(began.Add(time.Duration(i) * interval)))
+			r.sent[i] = time.Now()
+			if _, err := l.Write(out); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	halves.Go(func() error {
+		for range r.sent {
+			reply, err := l.read()
+			if err != nil {
+				return err
+			}
+			ack := Ack{ID: r.firstID + uint64(reply.Opaque), Queue: int(reply.Opaque) % r.topic.queues}
+			if err := r.topic.settle(ack, reply, &tally); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	err = halves.Wait()
+	return tally, err
+}
+
+func (r relay) collect(ctx context.Context, count int) ([]time.Duration, error) {
+	delays := make([]time.Duration, count)
+	for i := range delays {
+		select {
+		case a := <-r.arrivals:
+			delays[i] = a.at.Sub(r.sent[a.id-r.firstID])
+		case <-ctx.Done():
+			return nil, fmt.Errorf("%d of %d acknowledged messages reached a pull: %w", i, count, context.Cause(ctx))
+		}
+	}
+	return delays, nil
+}

@@ -1,0 +1,102 @@
+// Package report turns measurements into a Markdown table and judges them
+// against their targets.
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// A Figure is one thing that a workload measures: a row of the table.
+type Figure struct {
+	Title         string
+	Unit          string
+	LowerIsBetter bool
+	Target        Target
+}
+
+// A Target is what Apogee must reach. The zero value asks for nothing.
+type Target struct {
+	Times float64 // at least this many times better than stock
+	Under float64 // below this value, whatever stock does
+}
+
+// A Reading is the value of a Figure in one run.
+type Reading struct {
+	Value     float64
+	CPUMicros float64 // the broker's, per message; 0 where it has no meaning
+	Refused   int     // requests answered with anything but success
+}
+
+// A Row holds the readings of a Figure in run order, so that Apogee[i] and
+// Stock[i] were taken back to back. A product that did not run has none.
+type Row struct {
+	Figure
+	Apogee, Stock []Reading
+}
+
+// advantages returns how many times better Apogee did in each pair of runs.
+// Pairing cancels the drift of the machine's speed.
+func (r Row) advantages() []float64 {
+	ratios := make([]float64, min(len(r.Apogee), len(r.Stock)))
+	for i := range ratios {
+		ratios[i] = r.Apogee[i].Value / r.Stock[i].Value
+		if r.LowerIsBetter {
+			ratios[i] = r.Stock[i].Value / r.Apogee[i].Value
+		}
+	}
+	return ratios
+}
+
+// verdict is empty if there is no target, or too little to judge it by.
+func (r Row) verdict() string {
+	var met bool
+	switch ratios := r.advantages(); {
+	case r.Target.Times > 0 && len(ratios) > 0:
+		met = median(ratios) >= r.Target.Times
+	case r.Target.Under > 0 && len(r.Apogee) > 0:
+		met = median(pick(r.Apogee, value)) < r.Target.Under
+	default:
+		return ""
+	}
+	if met {
+		return "met"
+	}
+	return "**missed**"
+}
+
+func (f Figure) target() string {
+	switch {
+	case f.Target.Times > 0:
+		return fmt.Sprintf("%g×", f.Target.Times)
+	case f.Target.Under > 0:
+		return fmt.Sprintf("under %g %s", f.Target.Under, f.Unit)
+	}
+	return ""
+}
+
+func value(r Reading) float64     { return r.Value }
+func cpuMicros(r Reading) float64 { return r.CPUMicros }
+
+func pick(readings []Reading, field func(Reading) float64) []float64 {
+	values := make([]float64, len(readings))
+	for i, reading := range readings {
+		values[i] = field(reading)
+	}
+	return values
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+// Percentile returns the least of values, which must not be empty, that is at
+// or above percent of them.
+func Percentile[T cmp.Ordered](values []T, percent float64) T {
+	sorted := slices.Sorted(slices.Values(values))
+	rank := int(math.Ceil(percent * float64(len(sorted)) / 100))
+	return sorted[max(rank, 1)-1]
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/bench/internal/load"
+	"github.com/apogee-mq/apogee/bench/internal/report"
+	"github.com/apogee-mq/apogee/test/testbed"
+)
+
+//go:embed java/SyncSender.java
+var syncSenderSource []byte
+
+// The Java client is its own bottleneck on a small machine, so the target is
+// on the broker's CPU and not on the rate.
+var javaSend = workload{
+	name: "java",
+	figures: []report.Figure{
+		{Title: "Java client, 64 threads of sync sends", Unit: "k/s"},
+		{Title: "Broker CPU per message under that client", Unit: "µs", LowerIsBetter: true, Target: report.Target{Times: 2.5}},
+	},
+	javaClient: true,
+	setUp: func(ctx context.Context, s *site) (trial, error) {
+		c, err := s.startCluster(ctx, nil)
+		if err != nil {
+			return trial{}, err
+		}
+		sender, err := startSyncSender(ctx, s, c)
+		if err != nil {
+			return trial{}, err
+		}
+		run := func(ctx context.Context, d time.Duration) ([]report.Reading, error) {
+			defer context.AfterFunc(ctx, s.stopClient)()
+			var tally load.Tally
+			rate, err := meter(c.broker, func() (_ load.Tally, err error) {
+				tally, err = sender.sendFor(d)
+				return tally, err
+			})
+			if err != nil {
+				return nil, err
+			}
+			return []report.Reading{rate, {Value: rate.CPUMicros, Refused: rate.Refused}}, sender.account(tally, c.topic)
+		}
+		return trial{run, c.topic.Verify}, nil
+	},
+}
+
+// A syncSender is the Java program, which lives through all the runs to keep
+// its compiled code. Its source describes the dialogue.
+type syncSender struct {
+	orders  io.Writer
+	answers *bufio.Reader
+}
+
+func startSyncSender(ctx context.Context, s *site, c cluster) (syncSender, error) {
+	home := filepath.Join(s.dir, "client")
+	noise := filepath.Join(home, "noise")
+	err := errors.Join(
+		os.Mkdir(home, 0o750),
+		os.WriteFile(filepath.Join(home, "SyncSender.java"), syncSenderSource, 0o600),
+		os.WriteFile(noise, load.Noise(), 0o600))
+	if err != nil {
+		return syncSender{}, err
+	}
+	classpath, err := testbed.CompileJava(ctx, testbed.Stock5, home)
+	if err != nil {
+		return syncSender{}, err
+	}
+
+	life, kill := context.WithCancel(context.WithoutCancel(ctx))
+	s.stopClient = kill
+	cmd := testbed.Java(life, classpath, home, c.nameServer.Addr(), "-Xms1g", "-Xmx1g", "SyncSender", topicName, "64", noise)
+	cmd.Stderr = os.Stderr
+	orders, err := cmd.StdinPipe()
+	if err != nil {
+		return syncSender{}, err
+	}
+	answers, err := cmd.StdoutPipe()
+	if err != nil {
+		return syncSender{}, err
+	}
+	if err := cmd.Start(); err != nil {
+		return syncSender{}, err
+	}
+	s.stopClient = sync.OnceFunc(func() {
+		kill()
+		_ = cmd.Wait() // reports the kill
+	})
+	defer context.AfterFunc(ctx, kill)()
+	sender := syncSender{orders, bufio.NewReader(answers)}
+	_, err = sender.sendFor(0) // answered once the client has started
+	return sender, err
+}
+
+func (s syncSender) sendFor(d time.Duration) (tally load.Tally, err error) {
+	if _, err = fmt.Fprintln(s.orders, d.Milliseconds()); err == nil {
+		_, err = fmt.Fscanln(s.answers, &tally.Messages, &tally.Refused)
+	}
+	if err != nil {
+		return tally, fmt.Errorf("the Java client stopped: %w", err)
+	}
+	return tally, nil
+}
+
+// account tells the topic what became of the sends of the last run.
+func (s syncSender) account(tally load.Tally, topic *load.Topic) error {
+	topic.Doubt(tally.Refused)
+	for range tally.Messages {
+		var ack load.Ack
+		if _, err := fmt.Fscanln(s.answers, &ack.ID, &ack.Queue, &ack.Offset); err != nil {
+			return fmt.Errorf("read the Java client's acknowledgements: %w", err)
+		}
+		if err := topic.Record(ack); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+// Bench measures Apogee beside Apache RocketMQ ("stock") and prints a Markdown
+// table. It needs Linux and, to run stock or its client, a JDK and Maven.
+//
+//	go run ./bench                                  everything
+//	go run ./bench -only apogee send-1x64 pull      a quick look while tuning
+//	go run ./bench -h                               flags and workloads
+//
+// Each workload gets fresh servers of both products and the same clients. The
+// products take turns run by run, because a machine's speed drifts, and the one
+// that waits is frozen. Afterwards every acknowledged message is read back.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	"github.com/apogee-mq/apogee/bench/internal/report"
+)
+
+func main() {
+	log.SetFlags(log.Ltime)
+	opts, err := parseOptions(os.Args[1:], os.Stderr)
+	if errors.Is(err, flag.ErrHelp) {
+		return
+	}
+	if err != nil {
+		os.Exit(2) // parseOptions has said why
+	}
+	if err := run(opts); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(opts options) (err error) {
+	if runtime.GOOS != "linux" {
+		return errors.New("the benchmark reads CPU time and memory from Linux: run it there")
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+
+	setting, err := describeSetting(ctx, opts)
+	if err != nil {
+		return err
+	}
+	dir, err := makeDataDir(opts)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	ctx, stopWatching := watchRoom(ctx, dir)
+	defer stopWatching()
+
+	// One failure does not cost the figures of the other workloads.
+	var rows []report.Row
+	var failures []error
+	for _, w := range opts.workloads {
+		measured, err := compare(ctx, w, opts, dir)
+		if ctx.Err() != nil {
+			failures = append(failures, context.Cause(ctx))
+			break
+		}
+		if err != nil {
+			log.Printf("%s failed: the cause follows the table", w.name)
+			failures = append(failures, fmt.Errorf("%s: %w", w.name, err))
+		}
+		rows = append(rows, measured...)
+	}
+	if len(rows) > 0 {
+		_, err = fmt.Fprintf(os.Stdout, "%s\n%s", report.Table(rows), setting)
+	}
+	return errors.Join(append(failures, err)...)
+}

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/apogee-mq/apogee/bench/internal/host"
+)
+
+const (
+	gib = 1 << 30
+	// reserve stays free for the rest of the machine.
+	reserve = 2 * gib
+	// standingBytes covers preallocated segments, backlogs and the million
+	// messages of a crash.
+	standingBytes = 6 * gib
+)
+
+// bytesPerSecond is a generous bound on what each product can write.
+var bytesPerSecond = map[string]float64{apogee: 1 * gib, stock: 0.25 * gib}
+
+// roomNeeded covers one workload: its data is deleted before the next starts.
+func roomNeeded(opts options) int64 {
+	need := float64(reserve + standingBytes)
+	for _, product := range opts.products {
+		loadTime := opts.warmUp(send1x64, product).Seconds() + float64(opts.runs)*opts.duration.Seconds()
+		need += loadTime * bytesPerSecond[product]
+	}
+	return int64(need)
+}
+
+func makeDataDir(opts options) (string, error) {
+	free, err := host.FreeBytes(opts.dataDir)
+	if err != nil {
+		return "", err
+	}
+	if need := roomNeeded(opts); free < need {
+		return "", fmt.Errorf("%s has %d GiB free and these runs may need %d: lower -runs or -duration, or give another folder with -data",
+			opts.dataDir, free/gib, need/gib)
+	}
+	return os.MkdirTemp(opts.dataDir, "apogee-bench-")
+}
+
+// watchRoom cancels the context if the disk fills faster than roomNeeded foresaw.
+func watchRoom(ctx context.Context, dir string) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		for ctx.Err() == nil {
+			if free, err := host.FreeBytes(dir); err != nil {
+				cancel(err)
+			} else if free < reserve {
+				cancel(fmt.Errorf("stopped with under %d GiB free in %s: lower -runs or -duration", reserve/gib, dir))
+			}
+			time.Sleep(500 * time.Millisecond)
+		}
+	}()
+	return ctx, func() { cancel(nil) }
+}

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/apogee-mq/apogee/bench/internal/load"
+	"github.com/apogee-mq/apogee/bench/internal/report"
+	"github.com/apogee-mq/apogee/test/testbed"
+)
+
+// pipelined is the fastest way to fill a topic.
+var pipelined = load.Shape{Connections: 1, InFlight: 64}
+
+var (
+	send1x1   = sendWorkload("send-1x1", "Send 1×1", 4, load.Shape{Connections: 1, InFlight: 1}, nil)
+	send1x64  = sendWorkload("send-1x64", "Send 1×64", 4, pipelined, nil)
+	send64x1  = sendWorkload("send-64x1", "Send 64×1", 1.7, load.Shape{Connections: 64, InFlight: 1}, nil)
+	syncFlush = sendWorkload("sync-flush", "Send 1×64, SYNC_FLUSH", 2, pipelined, testbed.Config{"flushDiskType": "SYNC_FLUSH"})
+)
+
+func sendWorkload(name, title string, times float64, shape load.Shape, config testbed.Config) workload {
+	return workload{
+		name:    name,
+		figures: []report.Figure{{Title: title, Unit: "k/s", Target: report.Target{Times: times}}},
+		setUp: func(ctx context.Context, s *site) (trial, error) {
+			c, err := s.startCluster(ctx, config)
+			if err != nil {
+				return trial{}, err
+			}
+			return c.rateTrial(func(ctx context.Context, d time.Duration) (load.Tally, error) {
+				return c.topic.SendFor(ctx, shape, d)
+			}), nil
+		},
+	}
+}
+
+// rateTrial has one figure: how fast work moves messages through the cluster.
+func (c cluster) rateTrial(work func(context.Context, time.Duration) (load.Tally, error)) trial {
+	return trial{
+		run: func(ctx context.Context, d time.Duration) ([]report.Reading, error) {
+			rate, err := meter(c.broker, func() (load.Tally, error) { return work(ctx, d) })
+			return []report.Reading{rate}, err
+		},
+		verify: c.topic.Verify,
+	}
+}

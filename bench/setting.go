@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/apogee-mq/apogee/bench/internal/host"
+	"github.com/apogee-mq/apogee/test/testbed"
+)
+
+// describeSetting lists what a reader needs to repeat the figures. It also
+// builds and fetches the products, so that a missing tool shows at once.
+func describeSetting(ctx context.Context, opts options) (string, error) {
+	machine, err := host.Describe()
+	if err != nil {
+		return "", err
+	}
+	lines := []string{
+		"Command: `" + strings.Join(append([]string{"go run ./bench"}, os.Args[1:]...), " ") + "`",
+		fmt.Sprintf("Load: %d × %s, 1 KiB bodies that do not compress, %d queues, JSON headers, loopback", opts.runs, opts.duration, topicQueues),
+		"Machine, shared by load and servers: " + machine,
+	}
+	if slices.Contains(opts.products, apogee) {
+		product, err := testbed.Apogee(ctx)
+		if err != nil {
+			return "", err
+		}
+		version, err := firstLine(exec.CommandContext(ctx, product.Binary(), "version"))
+		if err != nil {
+			return "", err
+		}
+		lines = append(lines, fmt.Sprintf("Apogee: %s; load generator built with %s", version, runtime.Version()))
+	}
+	if slices.Contains(opts.products, stock) {
+		if _, err := testbed.Classpath(ctx, testbed.Stock5); err != nil {
+			return "", err
+		}
+		java, err := firstLine(exec.CommandContext(ctx, "java", "--version"))
+		if err != nil {
+			return "", err
+		}
+		lines = append(lines, fmt.Sprintf("Stock: Apache RocketMQ %s on %s, warmed up for %s, with heaps of %d MiB (start and memory: %d MiB)",
+			testbed.Stock5, java, opts.jitWarmUp, rateHeapMiB, coldHeapMiB))
+	}
+	return "- " + strings.Join(lines, "\n- ") + "\n", nil
+}
+
+func firstLine(cmd *exec.Cmd) (string, error) {
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", cmd, err)
+	}
+	line, _, _ := strings.Cut(string(out), "\n")
+	return line, nil
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/apogee-mq/apogee/bench/internal/host"
+	"github.com/apogee-mq/apogee/bench/internal/load"
+	"github.com/apogee-mq/apogee/bench/internal/report"
+	"github.com/apogee-mq/apogee/test/testbed"
+)
+
+// workloads is in the order of the table. A new one is a file and a line here.
+var workloads = []workload{
+	send1x1, send1x64, send64x1, syncFlush,
+	pull, javaSend, latency, start, crash,
+}
+
+// A workload is one way to load a product, and the figures that it yields.
+type workload struct {
+	name    string
+	figures []report.Figure
+	// cold marks a workload whose runs each start their own servers. It has no
+	// warm-up, and stock gets the small heap that favours its start and memory.
+	cold bool
+	// javaClient marks a client that needs stock's warm-up with either product.
+	javaClient bool
+	// setUp starts and fills what all the runs of one product share.
+	setUp func(context.Context, *site) (trial, error)
+}
+
+// A trial is a workload that has been set up for one product.
+type trial struct {
+	// run returns a reading for each of the workload's figures.
+	run func(context.Context, time.Duration) ([]report.Reading, error)
+	// verify, if set, checks after the last run that no message went missing.
+	verify func(context.Context) error
+}
+
+const (
+	rateHeapMiB = 4096
+	coldHeapMiB = 512
+)
+
+func (w workload) product(ctx context.Context, name string) (testbed.Product, error) {
+	switch {
+	case name == apogee:
+		return testbed.Apogee(ctx)
+	case w.cold:
+		return testbed.Stock(ctx, coldHeapMiB)
+	}
+	return testbed.Stock(ctx, rateHeapMiB)
+}
+
+// meter reads the rate of work, in thousands of messages a second, and what
+// each message cost the broker.
+func meter(broker *testbed.Process, work func() (load.Tally, error)) (report.Reading, error) {
+	cpuBefore, err := host.CPUTime(broker.PID())
+	if err != nil {
+		return report.Reading{}, err
+	}
+	began := time.Now()
+	tally, err := work()
+	elapsed := time.Since(began)
+	if err != nil {
+		return report.Reading{}, err
+	}
+	if tally.Messages == 0 {
+		return report.Reading{}, fmt.Errorf("no message got through, and %d were refused; the log of %s ends:\n%s",
+			tally.Refused, broker, broker.LogTail())
+	}
+	cpuAfter, err := host.CPUTime(broker.PID())
+	return report.Reading{
+		Value:     float64(tally.Messages) / elapsed.Seconds() / 1000,
+		CPUMicros: float64((cpuAfter - cpuBefore).Microseconds()) / float64(tally.Messages),
+		Refused:   tally.Refused,
+	}, err
+}
