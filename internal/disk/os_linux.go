@@ -1,0 +1,33 @@
+package disk
+
+import (
+	"errors"
+	"io/fs"
+
+	"golang.org/x/sys/unix"
+)
+
+func (f *osFile) Allocate(from, to int64) error {
+	err := f.syscall("fallocate", func() error { return unix.Fallocate(f.fd, 0, from, to-from) })
+	if errors.Is(err, errors.ErrUnsupported) { // as on NFS 3
+		return f.Truncate(to)
+	}
+	return err
+}
+
+// Sync leaves out the modification time, which would cost a second write.
+func (f *osFile) Sync() error {
+	return f.syscall("fdatasync", func() error { return unix.Fdatasync(f.fd) })
+}
+
+func (f *osFile) syscall(name string, call func() error) error {
+	for {
+		err := call()
+		if err == nil {
+			return nil
+		}
+		if !errors.Is(err, unix.EINTR) {
+			return &fs.PathError{Op: name, Path: f.Name(), Err: err}
+		}
+	}
+}

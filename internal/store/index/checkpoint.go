@@ -1,0 +1,177 @@
+package index
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+)
+
+// savedPart is how much of the open segment's table is in files.
+type savedPart struct {
+	end    int64
+	timers int
+}
+
+// Checkpoint is the index at one position of the log.
+type Checkpoint struct {
+	index    *Index
+	from, to int64
+	sealed   []*segment
+	open     *Table
+	unsaved  contents
+
+	topics []TopicID
+	queues []queue
+}
+
+// Checkpoint captures the index, which must stand at position. It copies no slots,
+// so it is quick; the rest of the work is in Save and State.
+func (x *Index) Checkpoint(position int64) *Checkpoint {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	c := &Checkpoint{index: x, from: x.saved.end, to: position, sealed: x.sealed, open: x.open}
+	for q, r := range x.open.runs {
+		if r.saved < len(r.slots) {
+			c.unsaved.runs = append(c.unsaved.runs, queueRun{q, run{first: r.first + int64(r.saved), slots: r.slots[r.saved:]}})
+		}
+	}
+	c.unsaved.timers = x.open.timers[x.saved.timers:]
+	for id := range x.topics {
+		c.topics = append(c.topics, id)
+	}
+	x.eachQueue(func(q *queue) { c.queues = append(c.queues, *q) })
+	return c
+}
+
+// Save writes the files that spare a restart from scanning the log before the
+// checkpoint. The log must be durable up to there.
+func (c *Checkpoint) Save() error {
+	x := c.index
+	x.rebuilding.Lock()
+	defer x.rebuilding.Unlock()
+	for _, s := range c.sealed {
+		current, _ := s.get()
+		if table, inMemory := current.(*Table); inMemory {
+			if err := x.saveSegment(s, table); err != nil {
+				return err
+			}
+		}
+	}
+	if c.to > c.from {
+		if err := x.writeFile(c.from, c.to, c.unsaved); err != nil {
+			return err
+		}
+		c.markSaved()
+	}
+	return x.removeFiles(func(from, to int64) bool {
+		return from >= c.open.base || slices.ContainsFunc(c.sealed, func(s *segment) bool { return s.base == from && s.end == to })
+	})
+}
+
+func (c *Checkpoint) markSaved() {
+	x := c.index
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.open != c.open {
+		return
+	}
+	for _, saved := range c.unsaved.runs {
+		x.open.runs[saved.queue].saved += len(saved.slots)
+	}
+	x.saved = savedPart{c.to, x.saved.timers + len(c.unsaved.timers)}
+}
+
+// The part of the index that belongs in a snapshot, big-endian:
+//
+//	u32 n | n × u32 topic | per queue: u32 topic, i32 queue, i64 oldest, i64 next
+const queueStateSize = 24
+
+// State returns the topics and the bounds of their queues, which outlive the
+// messages and so cannot be rebuilt from the log.
+func (c *Checkpoint) State() []byte {
+	state := be.AppendUint32(nil, uint32(len(c.topics)))
+	for _, id := range c.topics {
+		state = be.AppendUint32(state, uint32(id))
+	}
+	for _, q := range c.queues {
+		state = be.AppendUint32(be.AppendUint32(state, uint32(q.name.Topic)), uint32(q.name.ID))
+		state = be.AppendUint64(be.AppendUint64(state, uint64(q.min)), uint64(q.next))
+	}
+	return state
+}
+
+// Restore sets a new index to a checkpoint's State, taken at position with
+// segments at bases, and loads what it can of the files.
+func (x *Index) Restore(state []byte, bases []int64, position int64) error {
+	if len(state) > 0 {
+		topics := state[4:][:4*be.Uint32(state)]
+		for row := range slices.Chunk(topics, 4) {
+			x.AddTopic(TopicID(be.Uint32(row)))
+		}
+		for row := range slices.Chunk(state[4+len(topics):], queueStateSize) {
+			name := Queue{TopicID(be.Uint32(row)), int32(be.Uint32(row[4:]))}
+			q := x.topics[name.Topic].create(name)
+			q.min, q.next = int64(be.Uint64(row[8:])), int64(be.Uint64(row[16:]))
+			q.visible = q.next
+		}
+	}
+	last := len(bases) - 1
+	for i, base := range bases[:last] {
+		s := &segment{base: base, end: bases[i+1]}
+		if f, err := x.openFile(base, base, s.end); err == nil {
+			s.set(f)
+		}
+		x.sealed = append(x.sealed, s)
+	}
+	return x.restoreOpen(bases[last], position)
+}
+
+// restoreOpen loads the open segment's saved pieces for as long as they are
+// intact, and scans the log for the rest.
+func (x *Index) restoreOpen(base, position int64) error {
+	x.open, x.saved = newTable(base), savedPart{end: base}
+	// Later files may describe a log that has since been cut.
+	err := x.removeFiles(func(from, to int64) bool {
+		return from < base || from == x.saved.end && to <= position && x.loadPiece(from, to)
+	})
+	if err != nil {
+		return err
+	}
+	return x.config.Scan(x.saved.end, position, x.open)
+}
+
+func (x *Index) loadPiece(from, to int64) bool {
+	f, err := x.openFile(x.open.base, from, to)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	piece, err := f.contents()
+	if err != nil {
+		return false
+	}
+	x.open.absorb(piece)
+	x.saved = savedPart{to, len(x.open.timers)}
+	return true
+}
+
+// removeFiles offers keep each index file in the order of the log, and removes
+// the others.
+func (x *Index) removeFiles(keep func(from, to int64) bool) error {
+	names, err := x.config.FS.List(x.config.Dir)
+	removed := false
+	for _, name := range names {
+		var from, to int64
+		if _, notOurs := fmt.Sscanf(name, fileNameFormat, &from, &to); notOurs != nil {
+			continue
+		}
+		if path := filepath.Join(x.config.Dir, name); path != x.path(from, to) || !keep(from, to) {
+			err, removed = errors.Join(err, x.config.FS.Remove(path)), true
+		}
+	}
+	if removed {
+		err = errors.Join(err, x.config.FS.SyncDir(x.config.Dir))
+	}
+	return err
+}

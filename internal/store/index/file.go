@@ -1,0 +1,231 @@
+package index
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"io"
+	"slices"
+	"sort"
+
+	"github.com/apogee-mq/apogee/internal/disk"
+)
+
+// An index file has four sections, each starting on a new page, big-endian:
+//
+//	header     u64 queues | u64 slots | u64 timers
+//	directory  u32 topic | i32 queue | i64 first offset | u32 first slot | u32 slots
+//	slots      u32 offset in the segment | u8 record's start | u24 size | u32 tag hash
+//	timers     i64 due | i64 id | i64 position
+//
+// The directory is sorted by queue and the timers by due time, then id.
+const (
+	headerRowSize    = 24
+	directoryRowSize = 24
+	slotRowSize      = 12
+	timerRowSize     = 24
+)
+
+var be = binary.BigEndian
+
+func (c contents) write(to io.Writer, seed uint32) error {
+	slices.SortFunc(c.runs, func(a, b queueRun) int { return a.queue.Compare(b.queue) })
+	slots := 0
+	for _, r := range c.runs {
+		slots += len(r.slots)
+	}
+	w := &pageWriter{out: bufio.NewWriterSize(to, 64*pageSize), seed: seed}
+	header := w.row(headerRowSize)
+	be.PutUint64(header, uint64(len(c.runs)))
+	be.PutUint64(header[8:], uint64(slots))
+	be.PutUint64(header[16:], uint64(len(c.timers)))
+	w.endPage()
+
+	firstSlot := 0
+	for _, r := range c.runs {
+		row := w.row(directoryRowSize)
+		be.PutUint32(row, uint32(r.queue.Topic))
+		be.PutUint32(row[4:], uint32(r.queue.ID))
+		be.PutUint64(row[8:], uint64(r.first))
+		be.PutUint32(row[16:], uint32(firstSlot))
+		be.PutUint32(row[20:], uint32(len(r.slots)))
+		firstSlot += len(r.slots)
+	}
+	w.endPage()
+
+	for _, r := range c.runs {
+		for _, s := range r.slots {
+			row := w.row(slotRowSize)
+			be.PutUint32(row, s.offset)
+			be.PutUint32(row[4:], s.recordAtAndSize)
+			be.PutUint32(row[8:], s.tag)
+		}
+	}
+	w.endPage()
+
+	for _, timer := range slices.SortedFunc(slices.Values(c.timers), Timer.Compare) {
+		row := w.row(timerRowSize)
+		be.PutUint64(row, uint64(timer.Due))
+		be.PutUint64(row[8:], uint64(timer.ID))
+		be.PutUint64(row[16:], uint64(timer.Position))
+	}
+	w.endPage()
+	return w.out.Flush()
+}
+
+func decodeDirectoryRow(row []byte) (Queue, extent) {
+	first := int64(be.Uint64(row[8:]))
+	return Queue{TopicID(be.Uint32(row)), int32(be.Uint32(row[4:]))},
+		extent{first: first, end: first + int64(be.Uint32(row[20:])), firstSlot: int64(be.Uint32(row[16:]))}
+}
+
+func decodeSlot(row []byte) slot { return slot{be.Uint32(row), be.Uint32(row[4:]), be.Uint32(row[8:])} }
+
+func decodeTimer(row []byte) Timer {
+	return Timer{int64(be.Uint64(row)), int64(be.Uint64(row[8:])), int64(be.Uint64(row[16:]))}
+}
+
+// file is an open index file, read a page at a time.
+type file struct {
+	disk.File
+	base                     int64
+	seed                     uint32
+	cache                    *pageCache
+	directory, slots, timers section
+}
+
+type section struct{ firstPage, rows, rowSize int64 }
+
+func (s section) rowsPerPage() int64 { return pageDataSize / s.rowSize }
+
+func (s section) endPage() int64 { return s.firstPage + (s.rows+s.rowsPerPage()-1)/s.rowsPerPage() }
+
+func openFile(fs disk.FS, path string, base int64, seed uint32, cache *pageCache) (*file, error) {
+	opened, err := fs.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	header, err := readPage(opened, seed, 0)
+	if err != nil {
+		return nil, errors.Join(err, opened.Close())
+	}
+	f := &file{File: opened, base: base, seed: seed, cache: cache}
+	f.directory = section{1, int64(be.Uint64(header)), directoryRowSize}
+	f.slots = section{f.directory.endPage(), int64(be.Uint64(header[8:])), slotRowSize}
+	f.timers = section{f.slots.endPage(), int64(be.Uint64(header[16:])), timerRowSize}
+	return f, nil
+}
+
+// cursor reads the rows of one section and remembers a failure, after which every
+// row is zeros.
+type cursor struct {
+	file *file
+	section
+	fetch  func(f *file, number int64) ([]byte, error)
+	page   []byte
+	number int64
+	err    error
+}
+
+func (c *cursor) row(i int64) []byte {
+	if number := c.firstPage + i/c.rowsPerPage(); c.err == nil && number != c.number {
+		c.number = number
+		if c.page, c.err = c.fetch(c.file, number); c.err != nil {
+			c.page = zeroPage[:]
+		}
+	}
+	return c.page[i%c.rowsPerPage()*c.rowSize:]
+}
+
+var zeroPage [pageSize]byte
+
+// lookup returns a cursor for look-ups, which share the cache.
+func (f *file) lookup(s section, mayBlock bool) cursor {
+	if mayBlock {
+		return cursor{file: f, section: s, fetch: (*file).cachedOrRead}
+	}
+	return cursor{file: f, section: s, fetch: (*file).cached}
+}
+
+// sweep returns a cursor for one pass, which leaves the cache alone.
+func (f *file) sweep(s section) cursor { return cursor{file: f, section: s, fetch: (*file).read} }
+
+func (f *file) read(number int64) ([]byte, error) { return readPage(f, f.seed, number) }
+
+func (f *file) cached(number int64) ([]byte, error) {
+	if page := f.cache.get(pageKey{f, number}); page != nil {
+		return page, nil
+	}
+	return nil, ErrWouldBlock
+}
+
+func (f *file) cachedOrRead(number int64) ([]byte, error) {
+	page, err := f.cached(number)
+	if err != nil {
+		if page, err = f.read(number); err == nil {
+			f.cache.put(pageKey{f, number}, page)
+		}
+	}
+	return page, err
+}
+
+func (f *file) contents() (contents, error) {
+	var c contents
+	directory, slots, timers := f.sweep(f.directory), f.sweep(f.slots), f.sweep(f.timers)
+	for i := range directory.rows {
+		q, in := decodeDirectoryRow(directory.row(i))
+		r := run{first: in.first, slots: make([]slot, in.end-in.first)}
+		for j := range r.slots {
+			r.slots[j] = decodeSlot(slots.row(in.firstSlot + int64(j)))
+		}
+		c.runs = append(c.runs, queueRun{q, r})
+	}
+	for i := range timers.rows {
+		c.timers = append(c.timers, decodeTimer(timers.row(i)))
+	}
+	return c, errors.Join(directory.err, slots.err, timers.err)
+}
+
+// The methods of source follow.
+
+func (f *file) extent(q Queue, mayBlock bool) (extent, error) {
+	rows := f.lookup(f.directory, mayBlock)
+	i, found := sort.Find(int(rows.rows), func(i int) int {
+		other, _ := decodeDirectoryRow(rows.row(int64(i)))
+		return q.Compare(other)
+	})
+	if !found {
+		return extent{}, rows.err
+	}
+	_, in := decodeDirectoryRow(rows.row(int64(i)))
+	return in, rows.err
+}
+
+func (f *file) locate(dst []Location, _ Queue, in extent, from, to int64, mayBlock bool) ([]Location, error) {
+	rows := f.lookup(f.slots, mayBlock)
+	for offset := from; offset < to && rows.err == nil; offset++ {
+		dst = append(dst, decodeSlot(rows.row(in.firstSlot+offset-in.first)).location(f.base))
+	}
+	return dst, rows.err
+}
+
+func (f *file) ends() (map[Queue]int64, error) {
+	rows := f.sweep(f.directory)
+	ends := make(map[Queue]int64, rows.rows)
+	for i := range rows.rows {
+		q, in := decodeDirectoryRow(rows.row(i))
+		ends[q] = in.end
+	}
+	return ends, rows.err
+}
+
+func (f *file) visitTimers(after Timer, visit func(Timer) bool) error {
+	rows := f.sweep(f.timers)
+	start := sort.Search(int(rows.rows), func(i int) bool { return decodeTimer(rows.row(int64(i))).Compare(after) > 0 })
+	for i := int64(start); i < rows.rows; i++ {
+		if timer := decodeTimer(rows.row(i)); rows.err != nil || !visit(timer) {
+			break
+		}
+	}
+	return rows.err
+}

@@ -1,0 +1,144 @@
+package index
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"sort"
+)
+
+// Locate appends the locations of a queue's messages from one offset up to
+// another, which must lie within Bounds. It may stop early, but appends at least
+// one. Unless mayBlock is set it fails with ErrWouldBlock rather than read a file.
+func (x *Index) Locate(dst []Location, q Queue, from, to int64, mayBlock bool) ([]Location, error) {
+	x.mu.Lock()
+	if in, _ := x.open.extent(q, false); in.first <= from && from < in.end {
+		defer x.mu.Unlock()
+		return x.open.locate(dst, q, in, from, min(to, in.end), false)
+	}
+	sealed := x.sealed
+	x.mu.Unlock()
+
+	// Each sealed segment knows where every queue stood at its end, so a binary
+	// search works however seldom the queue is written.
+	var failure error
+	i := sort.Search(len(sealed), func(i int) bool {
+		var in extent
+		if failure == nil {
+			failure = x.consult(sealed[i], mayBlock, func(s source) (err error) {
+				in, err = s.extent(q, mayBlock)
+				return err
+			})
+		}
+		return in.end > from
+	})
+	if failure != nil {
+		return dst, failure
+	}
+	located := append(dst, Location{}) //nolint:gocritic // dst is kept for a second try
+	if i == len(sealed) {
+		return located, nil
+	}
+	err := x.consult(sealed[i], mayBlock, func(s source) error {
+		in, err := s.extent(q, mayBlock)
+		if err == nil && in.first <= from && from < in.end {
+			located, err = s.locate(dst, q, in, from, min(to, in.end), mayBlock)
+		}
+		return err
+	})
+	if err != nil {
+		return dst, err
+	}
+	return located, nil
+}
+
+// Oldest describes the oldest segment, sealed or open, for retention.
+type Oldest struct {
+	// Ends has, for each queue with a message there, the offset after the last.
+	Ends map[Queue]int64
+	// Timers holds those that were wanted.
+	Timers []Timer
+}
+
+// Oldest returns what the oldest segment holds.
+func (x *Index) Oldest(wanted func(Timer) bool) (oldest Oldest, err error) {
+	describe := func(s source) (err error) {
+		if oldest.Ends, err = s.ends(); err != nil {
+			return err
+		}
+		oldest.Timers = nil
+		return s.visitTimers(Timer{Due: math.MinInt64}, func(timer Timer) bool {
+			if wanted(timer) {
+				oldest.Timers = append(oldest.Timers, timer)
+			}
+			return true
+		})
+	}
+	if sealed, open := x.view(); len(sealed) > 0 {
+		err = x.consult(sealed[0], true, describe)
+	} else {
+		err = describe(open)
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	maps.DeleteFunc(oldest.Ends, func(name Queue, end int64) bool {
+		q := x.queue(name)
+		return q == nil || q.min >= end
+	})
+	return oldest, err
+}
+
+// view returns the sealed segments and a copy of the open one's table.
+func (x *Index) view() ([]*segment, *Table) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	open := &Table{base: x.open.base, runs: make(map[Queue]*run, len(x.open.runs)), timers: x.open.timers}
+	for q, r := range x.open.runs {
+		open.runs[q] = new(*r)
+	}
+	return x.sealed, open
+}
+
+// Timers returns the first wanted timers later than after, in order and at most
+// limit of them. Of a timer's copies it returns the newest.
+func (x *Index) Timers(after Timer, limit int, wanted func(Timer) bool) ([]Timer, error) {
+	x.mu.Lock()
+	sealed, open := x.sealed, Table{timers: x.open.timers}
+	x.mu.Unlock()
+
+	var first []Timer
+	bound := Timer{Due: math.MaxInt64}
+	settle := func() {
+		slices.SortFunc(first, func(a, b Timer) int {
+			if order := a.Compare(b); order != 0 {
+				return order
+			}
+			return int(b.Position - a.Position)
+		})
+		first = slices.CompactFunc(first, func(a, b Timer) bool { return a.Compare(b) == 0 })
+		if len(first) >= limit {
+			first, bound = first[:limit], first[limit-1]
+		}
+	}
+	collect := func(s source) error {
+		return s.visitTimers(after, func(timer Timer) bool {
+			if timer.Compare(bound) > 0 {
+				return false
+			}
+			if wanted(timer) {
+				if first = append(first, timer); len(first) >= 2*limit {
+					settle()
+				}
+			}
+			return true
+		})
+	}
+	for _, s := range sealed {
+		if err := x.consult(s, true, collect); err != nil {
+			return nil, err
+		}
+	}
+	err := collect(&open)
+	settle()
+	return first, err
+}

@@ -1,0 +1,168 @@
+package index
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/apogee-mq/apogee/internal/disk"
+)
+
+// ErrTrimmed means that retention took a segment while it was being read.
+var ErrTrimmed = errors.New("the segment has been trimmed")
+
+// source is the index of one segment: a *Table or a *file.
+type source interface {
+	extent(q Queue, mayBlock bool) (extent, error)
+	// locate appends the locations of the offsets [from, to), which lie in the extent.
+	locate(dst []Location, q Queue, in extent, from, to int64, mayBlock bool) ([]Location, error)
+	// ends returns each queue's offset after this segment.
+	ends() (map[Queue]int64, error)
+	// visitTimers visits those later than after. False from visit means that no
+	// timer later than that one is wanted.
+	visitTimers(after Timer, visit func(Timer) bool) error
+}
+
+// extent is the offsets that a queue has in one segment.
+type extent struct{ first, end, firstSlot int64 }
+
+// segment is a sealed segment. Its source is nil while it needs rebuilding.
+type segment struct {
+	base, end int64
+
+	mu     sync.Mutex
+	source source
+	closed bool
+}
+
+func (s *segment) get() (source, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.source, !s.closed
+}
+
+func (s *segment) set(next source) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		s.source, next = next, s.source
+	}
+	closeSource(next)
+}
+
+func (s *segment) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	closeSource(s.source)
+	s.source, s.closed = nil, true
+}
+
+func closeSource(s source) {
+	if f, ok := s.(*file); ok {
+		_ = f.Close() // only read from
+	}
+}
+
+const fileNameFormat = "%020d-%020d.idx"
+
+func (x *Index) path(from, to int64) string {
+	return filepath.Join(x.config.Dir, fmt.Sprintf(fileNameFormat, from, to))
+}
+
+func (x *Index) seed(from, to int64) uint32 {
+	return crc32.Checksum(fmt.Appendf(nil, "%d "+fileNameFormat, x.config.Salt, from, to), castagnoli)
+}
+
+func (x *Index) writeFile(from, to int64, c contents) error {
+	return disk.WriteFile(x.config.FS, x.path(from, to), func(w io.Writer) error { return c.write(w, x.seed(from, to)) })
+}
+
+func (x *Index) openFile(base, from, to int64) (*file, error) {
+	return openFile(x.config.FS, x.path(from, to), base, x.seed(from, to), &x.cache)
+}
+
+// saveSegment moves a sealed segment's index from memory to its file.
+func (x *Index) saveSegment(s *segment, table *Table) error {
+	if err := x.writeFile(s.base, s.end, table.contents()); err != nil {
+		return err
+	}
+	f, err := x.openFile(s.base, s.base, s.end)
+	if err == nil {
+		s.set(f)
+	}
+	return err
+}
+
+// consult calls use with a segment's index, rebuilding the index if it has to.
+func (x *Index) consult(s *segment, mayBlock bool, use func(source) error) error {
+	current, _ := s.get()
+	err := errDamagedFile
+	if current != nil {
+		err = use(current)
+	}
+	switch {
+	case !errors.Is(err, errDamagedFile):
+		return err
+	case !mayBlock:
+		return ErrWouldBlock
+	}
+	x.rebuilding.Lock()
+	current, err = x.rebuild(s, current)
+	x.rebuilding.Unlock()
+	if err != nil {
+		return err
+	}
+	return use(current)
+}
+
+// rebuild replaces a segment's bad source, unless that has just been done.
+func (x *Index) rebuild(s *segment, bad source) (source, error) {
+	current, retained := s.get()
+	if !retained {
+		return nil, ErrTrimmed
+	}
+	if current != bad {
+		return current, nil
+	}
+	x.config.Logger.Warn("rebuilding a missing or damaged index file from the log", "file", x.path(s.base, s.end))
+	earlier, err := x.endsBefore(s)
+	if err != nil {
+		return nil, err
+	}
+	table := newTable(s.base)
+	if err := x.config.Scan(s.base, s.end, table); err != nil {
+		return nil, err
+	}
+	for q, end := range earlier {
+		table.runAt(q, end)
+	}
+	if err := x.saveSegment(s, table); err != nil {
+		x.config.Logger.Warn("keeping a rebuilt index in memory for now", "error", err)
+		s.set(table)
+	}
+	return table, nil
+}
+
+// endsBefore returns the ends of the segment before s, if that is retained.
+func (x *Index) endsBefore(s *segment) (map[Queue]int64, error) {
+	sealed := x.sealedSegments()
+	i := slices.Index(sealed, s)
+	if i <= 0 {
+		return nil, nil
+	}
+	previous, _ := sealed[i-1].get()
+	if previous != nil {
+		if ends, err := previous.ends(); err == nil {
+			return ends, nil
+		}
+	}
+	previous, err := x.rebuild(sealed[i-1], previous)
+	if err != nil {
+		return nil, err
+	}
+	return previous.ends()
+}

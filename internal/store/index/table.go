@@ -1,0 +1,153 @@
+package index
+
+import (
+	"cmp"
+	"slices"
+)
+
+// TopicID names one incarnation of a topic. A topic that is deleted and created
+// again has a new one.
+type TopicID uint32
+
+// Queue names one queue.
+type Queue struct {
+	Topic TopicID
+	ID    int32
+}
+
+// Compare orders queues by topic, then id.
+func (q Queue) Compare(other Queue) int {
+	return cmp.Or(cmp.Compare(q.Topic, other.Topic), cmp.Compare(q.ID, other.ID))
+}
+
+// Location says where in the log a message is. The zero Location stands for a
+// message that damage has made unreadable.
+type Location struct {
+	Position int64
+	Size     int    // of the entry, under 16 MiB
+	RecordAt int    // where in the entry the record starts, under 256
+	Tag      uint32 // the hash of its tag
+}
+
+// slot is a Location within a known segment.
+type slot struct{ offset, recordAtAndSize, tag uint32 }
+
+func (s slot) location(base int64) Location {
+	return Location{base + int64(s.offset), int(s.recordAtAndSize & 0xFFFFFF), int(s.recordAtAndSize >> 24), s.tag}
+}
+
+// Timer says where in the log a message waits for its time.
+type Timer struct {
+	Due      int64 `json:"due"` // ms
+	ID       int64 `json:"id"`  // the position at which it first entered the log
+	Position int64 `json:"position"`
+}
+
+// Compare gives the order in which timers fall due. Copies of one are equal.
+func (t Timer) Compare(other Timer) int {
+	return cmp.Or(cmp.Compare(t.Due, other.Due), cmp.Compare(t.ID, other.ID))
+}
+
+// run is the consecutive messages that one queue has in one part of the log.
+type run struct {
+	first int64 // the queue offset of slots[0]
+	slots []slot
+	saved int // how many of the slots a file has
+}
+
+func (r run) end() int64 { return r.first + int64(len(r.slots)) }
+
+// Table is the index of one segment, in memory. It only grows, so a copy of one
+// of its slices stays valid.
+type Table struct {
+	base   int64
+	runs   map[Queue]*run
+	timers []Timer // in the order of the log
+}
+
+func newTable(base int64) *Table { return &Table{base: base, runs: map[Queue]*run{}} }
+
+// Add records where a queue's next message is. Offsets passed over are lost.
+func (t *Table) Add(q Queue, offset int64, at Location) {
+	r := t.runAt(q, offset)
+	r.slots = append(r.slots, slot{uint32(at.Position - t.base), uint32(at.RecordAt<<24 | at.Size), at.Tag})
+}
+
+// AddTimer records a waiting message.
+func (t *Table) AddTimer(timer Timer) { t.timers = append(t.timers, timer) }
+
+// runAt returns q's run, made to end at offset.
+func (t *Table) runAt(q Queue, offset int64) *run {
+	r := t.runs[q]
+	if r == nil {
+		r = &run{first: offset}
+		t.runs[q] = r
+	}
+	if lost := offset - r.end(); lost > 0 {
+		r.slots = append(r.slots, make([]slot, lost)...)
+	}
+	return r
+}
+
+// contents is what an index file holds.
+type contents struct {
+	runs   []queueRun
+	timers []Timer
+}
+
+type queueRun struct {
+	queue Queue
+	run
+}
+
+func (t *Table) contents() contents {
+	c := contents{runs: make([]queueRun, 0, len(t.runs)), timers: t.timers}
+	for q, r := range t.runs {
+		c.runs = append(c.runs, queueRun{q, *r})
+	}
+	return c
+}
+
+// absorb adds contents that follow on what t has.
+func (t *Table) absorb(c contents) {
+	for _, more := range c.runs {
+		r := t.runAt(more.queue, more.first)
+		r.slots = append(r.slots, more.slots...)
+		r.saved = len(r.slots)
+	}
+	t.timers = append(t.timers, c.timers...)
+}
+
+// The methods of source follow. A table never blocks or fails.
+
+func (t *Table) extent(q Queue, _ bool) (extent, error) {
+	if r := t.runs[q]; r != nil {
+		return extent{first: r.first, end: r.end()}, nil
+	}
+	return extent{}, nil
+}
+
+func (t *Table) locate(dst []Location, q Queue, in extent, from, to int64, _ bool) ([]Location, error) {
+	dst = slices.Grow(dst, int(to-from))
+	for _, s := range t.runs[q].slots[from-in.first : to-in.first] {
+		dst = append(dst, s.location(t.base))
+	}
+	return dst, nil
+}
+
+func (t *Table) ends() (map[Queue]int64, error) {
+	ends := make(map[Queue]int64, len(t.runs))
+	for q, r := range t.runs {
+		ends[q] = r.end()
+	}
+	return ends, nil
+}
+
+func (t *Table) visitTimers(after Timer, visit func(Timer) bool) error {
+	for _, timer := range t.timers {
+		if timer.Compare(after) > 0 {
+			visit(timer) // unsorted, so a refusal says nothing about the rest
+		}
+	}
+	return nil
+}

@@ -1,0 +1,124 @@
+package store
+
+import (
+	"encoding/json"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/store/index"
+)
+
+const (
+	// checkpointEveryBytes bounds what a restart replays.
+	checkpointEveryBytes = 64 << 20
+	// A large state is saved less often, so that snapshots stay a small share of
+	// what is written.
+	logBytesPerSnapshotByte = 32
+)
+
+// janitor does the store's background work, one job at a time: checkpoints, and
+// with them retention.
+type janitor struct {
+	writer    *writer
+	snapshots *snapshotFolder
+	retention *retainer
+	id        ID
+	logger    *slog.Logger
+
+	nextCheckpoint atomic.Int64 // a position
+	checkpointDue  chan struct{}
+}
+
+func newJanitor(config Config, features Features, w *writer, snapshots *snapshotFolder, id ID) *janitor {
+	j := &janitor{writer: w, snapshots: snapshots, id: id, logger: config.Logger, checkpointDue: make(chan struct{}, 1)}
+	j.retention = &retainer{policy: config.Retention, writer: w, features: features, logger: config.Logger, reclaim: j.reclaim}
+	if len(snapshots.positions) > 0 {
+		j.schedule(snapshots.positions[0], 0)
+	}
+	return j
+}
+
+func (j *janitor) schedule(last int64, snapshotSize int) {
+	every := min(checkpointEveryBytes, j.writer.segmentSize/2)
+	j.nextCheckpoint.Store(last + max(every, int64(snapshotSize)*logBytesPerSnapshotByte))
+}
+
+func (j *janitor) noteDurable(position int64) {
+	if position >= j.nextCheckpoint.Load() {
+		signal(j.checkpointDue)
+	}
+}
+
+func (j *janitor) run(stop <-chan struct{}) {
+	ticker := time.NewTicker(j.retention.policy.Interval)
+	defer ticker.Stop()
+	starved := j.writer.space.starved
+	for {
+		select {
+		case <-stop:
+			return
+		case <-j.checkpointDue:
+			if j.writer.log.Durable() >= j.nextCheckpoint.Load() {
+				j.checkpoint()
+				j.retention.measure() // the disk can fill much faster than the ticker ticks
+			}
+		case <-starved:
+			j.retention.clean(stop, true)
+			starved = nil // every refused send would ask again
+		case <-ticker.C:
+			j.retention.clean(stop, false)
+			starved = j.writer.space.starved
+		}
+	}
+}
+
+// checkpoint saves the index and a snapshot, and deletes the trimmed segments that
+// no restart can need any more. A failure only makes the next start slower.
+func (j *janitor) checkpoint() bool {
+	var (
+		position int64
+		shape    history
+		indexed  *index.Checkpoint
+		encoders = map[string]func() []byte{}
+	)
+	j.writer.inspect(func(m *machine, end int64) {
+		position, shape, indexed = end, m.history.clone(), m.index.Checkpoint(end)
+		for name, state := range m.states {
+			encoders[name] = state.Snapshot()
+		}
+	})
+	if j.writer.commits.sync() != nil {
+		return false
+	}
+	if err := indexed.Save(); err != nil {
+		j.logger.Warn("cannot save the index; it stays in memory", "error", err)
+	}
+
+	s := snapshot{stamp{j.id, position}, map[string][]byte{queuesPart: indexed.State()}}
+	s.parts[historyPart], _ = json.Marshal(shape) // plain numbers
+	for name, encode := range encoders {
+		s.parts[name] = encode()
+	}
+	encoded := s.encode()
+	j.schedule(position, len(encoded))
+	err := j.writer.space.insist(func() error { return j.snapshots.save(position, encoded) })
+	if err == nil {
+		err = j.writer.log.RemoveBefore(min(shape.start(), j.snapshots.replayFrom()))
+	}
+	if err != nil {
+		j.logger.Error("cannot finish a checkpoint", "error", err)
+	}
+	return err == nil
+}
+
+// reclaim deletes the segments before start. That takes two checkpoints if the
+// older of the kept snapshots still lies in them.
+func (j *janitor) reclaim(start int64) bool {
+	for range 2 {
+		if j.writer.log.Start() < start && !j.checkpoint() {
+			return false
+		}
+	}
+	return true
+}

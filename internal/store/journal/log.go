@@ -1,0 +1,205 @@
+// Package journal is the append-only log on disk: checksummed entries in
+// segment files, addressed by one position that runs through all of them.
+package journal
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/apogee-mq/apogee/internal/disk"
+)
+
+const (
+	// maxAllocationStep is how much of a segment is reserved at a time. Reserving
+	// ahead makes a full disk show before an entry is accepted, not at its write.
+	maxAllocationStep = 16 << 20
+	// maxIdleBuffer keeps a burst from pinning its memory.
+	maxIdleBuffer = 4 << 20
+)
+
+// Config configures Open.
+type Config struct {
+	FS          disk.FS
+	Dir         string
+	Salt        Salt
+	SegmentSize int64
+}
+
+// Log is an open log. An entry passes three positions in turn: End once it is
+// appended, Written once the operating system has it, Durable once the disk does.
+//
+// One goroutine at a time may append (Reserve, Append, Roll), and one may Sync.
+// All else is safe for concurrent use.
+type Log struct {
+	config                Config
+	end, written, durable atomic.Int64
+	verified              atomic.Int64 // this process wrote or checked all from here on
+
+	editing  sync.Mutex
+	segments atomic.Pointer[segments]
+
+	buffering sync.Mutex
+	buffer    []byte // the entries that no Flush has taken yet
+
+	flushing sync.Mutex
+	taken    []byte // the entries from Written on that a Flush has taken
+}
+
+// Open opens the segment files that exist. Call Resume before appending.
+func Open(config Config) (*Log, error) {
+	l := &Log{config: config}
+	l.segments.Store(new(segments))
+	bases, err := Bases(config.FS, config.Dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, base := range bases {
+		s, err := l.openSegment(base, config.FS.Open)
+		if err != nil {
+			l.Close()
+			return nil, err
+		}
+		l.insert(s)
+	}
+	return l, nil
+}
+
+// Close closes the files, each when its last reader is done. It syncs nothing.
+func (l *Log) Close() {
+	for _, s := range *l.segments.Swap(new(segments)) {
+		s.release()
+	}
+}
+
+// End returns the position of the next entry.
+func (l *Log) End() int64 { return l.end.Load() }
+
+// Written returns the position up to which entries survive the process.
+func (l *Log) Written() int64 { return l.written.Load() }
+
+// Durable returns the position up to which entries survive a power cut.
+func (l *Log) Durable() int64 { return l.durable.Load() }
+
+// Reserve makes sure that the disk has room for size more bytes of entries.
+func (l *Log) Reserve(size int64) error {
+	list := l.list()
+	open := list[len(list)-1]
+	return l.allocate(open, l.End()-open.base+size)
+}
+
+func (l *Log) allocate(s *segment, size int64) error {
+	if size <= s.allocated {
+		return nil
+	}
+	generous := size + min(maxAllocationStep, l.config.SegmentSize/4)
+	err := s.file.Allocate(s.allocated, generous)
+	if err == nil {
+		size = generous
+	} else if err = s.file.Allocate(s.allocated, size); err != nil {
+		return err
+	}
+	s.allocated = size
+	return nil
+}
+
+// Append adds an entry at End. On an error it has added nothing.
+func (l *Log) Append(kind Kind, payload []byte) (Entry, error) {
+	size := int64(EnvelopeSize + len(payload))
+	if size > MaxEntrySize {
+		return Entry{}, fmt.Errorf("a log entry of %d bytes is over the limit of %d", size, MaxEntrySize)
+	}
+	if err := l.Reserve(size); err != nil {
+		return Entry{}, err
+	}
+	return l.push(kind, payload), nil
+}
+
+func (l *Log) push(kind Kind, payload []byte) Entry {
+	e := Entry{l.End(), kind, payload}
+	l.buffering.Lock()
+	l.buffer = l.config.Salt.append(l.buffer, e)
+	l.buffering.Unlock()
+	l.end.Store(e.End())
+	return e
+}
+
+// Roll ends the open segment with a KindRoll entry and opens the next, with room
+// for reserve bytes. On an error it has changed nothing.
+func (l *Log) Roll(payload []byte, reserve int64) (Entry, error) {
+	size := int64(EnvelopeSize + len(payload))
+	if err := l.Reserve(size); err != nil {
+		return Entry{}, err
+	}
+	next, err := l.createSegment(l.End()+size, reserve)
+	if err != nil {
+		return Entry{}, err
+	}
+	l.insert(next)
+	return l.push(KindRoll, payload), nil
+}
+
+// Flush writes what has been appended. After an error it can be called again.
+func (l *Log) Flush() error {
+	target := l.End()
+	if l.Written() >= target {
+		return nil
+	}
+	l.flushing.Lock()
+	defer l.flushing.Unlock()
+	for l.Written() < target {
+		if len(l.taken) == 0 {
+			l.buffering.Lock()
+			l.taken, l.buffer = l.buffer, l.taken
+			l.buffering.Unlock()
+		}
+		if err := l.write(l.taken, l.Written()); err != nil {
+			return err
+		}
+		l.written.Add(int64(len(l.taken)))
+		if l.taken = l.taken[:0]; cap(l.taken) > maxIdleBuffer {
+			l.taken = nil
+		}
+	}
+	return nil
+}
+
+func (l *Log) write(data []byte, position int64) error {
+	list := l.list()
+	for i := list.search(position); len(data) > 0; i++ {
+		n := list.end(i, position+int64(len(data))) - position
+		if _, err := list[i].file.WriteAt(data[:n], position-list[i].base); err != nil {
+			return err
+		}
+		data, position = data[n:], position+n
+	}
+	return nil
+}
+
+// Sync makes what has been written durable. After an error the state of the disk
+// is unknown, and the log must not be used any further.
+func (l *Log) Sync() error {
+	target := l.Written()
+	if target == l.Durable() {
+		return nil
+	}
+	list := l.list()
+	first, last := list.search(l.Durable()), list.search(target)
+	for i := first; i <= last; i++ {
+		if i < last { // complete, so it needs no more room
+			if err := list[i].file.Truncate(list[i+1].base - list[i].base); err != nil {
+				return err
+			}
+		}
+		if err := list[i].file.Sync(); err != nil {
+			return err
+		}
+	}
+	if last > first {
+		if err := l.config.FS.SyncDir(l.config.Dir); err != nil {
+			return err
+		}
+	}
+	l.durable.Store(target)
+	return nil
+}

@@ -1,0 +1,107 @@
+package journal
+
+import (
+	"errors"
+	"slices"
+)
+
+// recentBytes is how far back from the end the log is taken to be in the page
+// cache and is served without a second look at its checksums.
+const recentBytes = 2 << 30
+
+var (
+	// ErrRemoved means that retention has taken a position's segment.
+	ErrRemoved = errors.New("that part of the log has been removed")
+	// ErrNoEntry means that no intact entry starts at a position.
+	ErrNoEntry = errors.New("no intact entry starts there")
+)
+
+// Reader reads written parts of the log, and keeps the segments that it has
+// touched open until Release. It serves one goroutine at a time.
+type Reader struct {
+	log  *Log
+	held []*segment
+}
+
+// Reset points r, which must be new or released, at a log.
+func (r *Reader) Reset(l *Log) { r.log = l }
+
+// Release ends the life of every view that r has returned.
+func (r *Reader) Release() {
+	for _, s := range r.held {
+		s.release()
+	}
+	clear(r.held)
+	r.held = r.held[:0]
+}
+
+// segment returns the segment of position, and where its written part ends.
+func (r *Reader) segment(position int64) (s *segment, end int64) {
+	list := r.log.list()
+	i := list.search(position)
+	if i < 0 {
+		return nil, 0
+	}
+	if s = list[i]; !slices.Contains(r.held, s) {
+		if !s.hold() {
+			return nil, 0
+		}
+		r.held = append(r.held, s)
+	}
+	return s, list.end(i, r.log.Written())
+}
+
+// SegmentEnd returns where the written part of position's segment ends.
+func (r *Reader) SegmentEnd(position int64) int64 {
+	_, end := r.segment(position)
+	return end
+}
+
+// View returns recent bytes of one segment without reading or copying them, or
+// nil if they are not recent. A view is for handing to the kernel: Go code that
+// touches a page which is not cached after all stalls the whole process.
+func (r *Reader) View(position int64, size int) []byte {
+	if position < max(r.log.verified.Load(), r.log.Written()-recentBytes) {
+		return nil
+	}
+	s, _ := r.segment(position)
+	if s == nil || position-s.base+int64(size) > int64(len(s.mapped)) {
+		return nil
+	}
+	return s.mapped[position-s.base:][:size]
+}
+
+// Read fills p with bytes of one segment, unverified.
+func (r *Reader) Read(p []byte, position int64) error {
+	s, _ := r.segment(position)
+	if s == nil {
+		return ErrRemoved
+	}
+	return s.read(p, position)
+}
+
+// ReadEntry reads and verifies the entry at position, which may be any number.
+func (l *Log) ReadEntry(position int64) (Entry, error) {
+	r := Reader{log: l}
+	defer r.Release()
+	s, end := r.segment(position)
+	if s == nil {
+		return Entry{}, ErrRemoved
+	}
+	if position >= end {
+		return Entry{}, ErrNoEntry
+	}
+	raw := make([]byte, EnvelopeSize)
+	if err := s.read(raw, position); err != nil {
+		return Entry{}, err
+	}
+	raw = make([]byte, l.config.Salt.entrySize(position, raw))
+	if err := s.read(raw, position); err != nil {
+		return Entry{}, err
+	}
+	e, ok := l.config.Salt.Decode(position, raw)
+	if !ok {
+		return Entry{}, ErrNoEntry
+	}
+	return e, nil
+}

@@ -1,0 +1,65 @@
+package journal
+
+// Resume makes end, as Recover found it, the durable end of the log, and lastBase
+// the base of its open segment. It reports whether it cut off a torn write.
+func (l *Log) Resume(lastBase, durable, end int64) (torn bool, err error) {
+	err = l.remove(func(list segments) (removed, kept segments) {
+		i := list.search(lastBase) + 1
+		return list[i:], list[:i]
+	})
+	if err != nil {
+		return false, err
+	}
+	list := l.list()
+	open := list[len(list)-1]
+	var next [EnvelopeSize]byte
+	if err := open.read(next[:], end); err != nil {
+		return false, err
+	}
+	// An intact entry behind a torn one must not come back when the gap is refilled.
+	open.allocated = end - open.base
+	if err := open.file.Truncate(open.allocated); err != nil {
+		return false, err
+	}
+	if err := l.rewrite(Range{durable, end}); err != nil {
+		return false, err
+	}
+	l.end.Store(end)
+	l.written.Store(end)
+	l.durable.Store(durable)
+	if end > durable {
+		err = l.Sync()
+	} else {
+		err = open.file.Sync()
+	}
+	if err == nil {
+		err = l.config.FS.SyncDir(l.config.Dir)
+	}
+	return next != [EnvelopeSize]byte{}, err
+}
+
+// rewrite writes a range over itself. After a failed fsync Linux keeps pages in
+// its cache as if they were on the disk, and no later fsync would write them.
+func (l *Log) rewrite(span Range) error {
+	list := l.list()
+	chunk := make([]byte, min(scanChunk, span.To-span.From))
+	for position := span.From; position < span.To; {
+		i := list.search(position)
+		part := chunk[:min(scanChunk, list.end(i, span.To)-position)]
+		if err := list[i].read(part, position); err != nil {
+			return err
+		}
+		if err := l.write(part, position); err != nil {
+			return err
+		}
+		position += int64(len(part))
+	}
+	return nil
+}
+
+// Missing returns the part of a segment's range that its file is too short for.
+func (l *Log) Missing(segment Range) (Range, error) {
+	list := l.list()
+	size, err := list[list.search(segment.From)].file.Size()
+	return Range{min(segment.From+size, segment.To), segment.To}, err
+}

@@ -1,0 +1,139 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/selector"
+	"github.com/apogee-mq/apogee/internal/store/index"
+)
+
+// machine turns entries into state. It is the one path for entries that are
+// appended and entries that are replayed.
+type machine struct {
+	history history
+	index   *index.Index
+	states  map[string]State
+	// stray hears of a message whose topic is unknown, and reports whether to keep it.
+	stray func(TopicID, *message.Record) bool
+}
+
+// history is the shape of the log.
+type history struct {
+	Segments []segmentInfo `json:"segments"` // those retained; the last is open
+	Epochs   []Epoch       `json:"epochs"`
+}
+
+type segmentInfo struct {
+	Base     int64 `json:"base"`
+	SealedAt int64 `json:"sealedAt,omitempty"` // ms
+}
+
+// Epoch is one master's time in charge of the log.
+type Epoch struct {
+	Counter uint64 `json:"counter"`
+	ID      uint64 `json:"id"` // random, so that two masters never pass for one
+	Start   int64  `json:"start"`
+}
+
+func (h history) clone() history { return history{slices.Clone(h.Segments), slices.Clone(h.Epochs)} }
+
+func (h history) start() int64    { return h.Segments[0].Base }
+func (h history) openBase() int64 { return h.Segments[len(h.Segments)-1].Base }
+
+func (h history) bases() []int64 {
+	bases := make([]int64, len(h.Segments))
+	for i, segment := range h.Segments {
+		bases[i] = segment.Base
+	}
+	return bases
+}
+
+func (m *machine) apply(e Entry) error {
+	switch e.Kind {
+	case kindMessage:
+		return indexEntry(e, m)
+	case KindHeld, KindCarried, KindReleased:
+		if err := indexEntry(e, m); err != nil {
+			return err
+		}
+	case kindRoll:
+		m.roll(e.End(), int64(be.Uint64(e.Payload)))
+	case kindEpoch:
+		m.history.Epochs = append(m.history.Epochs, Epoch{be.Uint64(e.Payload), be.Uint64(e.Payload[8:]), e.Position})
+	case kindTrim:
+		start, oldest := decodeTrim(e.Payload)
+		m.index.Trim(start, oldest)
+		m.history.Segments = slices.DeleteFunc(m.history.Segments, func(s segmentInfo) bool { return s.Base < start })
+	case KindTopic:
+		id, _ := CutTopicID(e.Payload)
+		m.index.AddTopic(id)
+	case KindDropTopic:
+		id, _ := CutTopicID(e.Payload)
+		m.index.DropTopic(id)
+	case KindGroup, KindDropGroup, KindOffsets:
+	default:
+		return fmt.Errorf("log position %d holds an entry of kind %d, which only a newer Apogee can read", e.Position, e.Kind)
+	}
+	for name, state := range m.states {
+		if err := state.Apply(e); err != nil {
+			return fmt.Errorf("applying log position %d to the %s: %w", e.Position, name, err)
+		}
+	}
+	return nil
+}
+
+func (m *machine) roll(base, now int64) {
+	m.history.Segments[len(m.history.Segments)-1].SealedAt = now
+	m.history.Segments = append(m.history.Segments, segmentInfo{Base: base})
+	m.index.Roll(base)
+}
+
+// indexer is the live index, or the table of a segment that is being rebuilt.
+type indexer interface {
+	addMessage(q Queue, r message.Record, at index.Location) error
+	addTimer(Timer)
+}
+
+func indexEntry(e Entry, into indexer) error {
+	stored, ok := Unpack(e)
+	if !ok || stored.Topic == 0 {
+		return nil
+	}
+	if e.Kind == KindHeld || e.Kind == KindCarried {
+		into.addTimer(stored.Timer)
+		return nil
+	}
+	var r message.Record
+	if err := decodeRecord(e, stored, &r); err != nil {
+		return err
+	}
+	size := int(e.End() - e.Position)
+	return into.addMessage(Queue{Topic: stored.Topic, ID: r.QueueID}, r, index.Location{
+		Position: e.Position, Size: size, RecordAt: size - len(stored.Record),
+		Tag: selector.HashTag(r.Properties.Get(message.PropTags)),
+	})
+}
+
+func (m *machine) addTimer(timer Timer) { m.index.AddTimer(timer) }
+
+func (m *machine) addMessage(q Queue, r message.Record, at index.Location) error {
+	if m.index.Add(q, r.QueueOffset, at) {
+		return nil
+	}
+	if m.stray != nil && m.stray(q.Topic, new(r)) && m.index.Add(q, r.QueueOffset, at) {
+		return nil
+	}
+	return fmt.Errorf("log position %d holds offset %d of %s queue %d, which does not follow from the entries before it",
+		at.Position, r.QueueOffset, string(r.Topic), q.ID)
+}
+
+type tableIndexer struct{ *index.Table }
+
+func (t tableIndexer) addTimer(timer Timer) { t.AddTimer(timer) }
+
+func (t tableIndexer) addMessage(q Queue, r message.Record, at index.Location) error {
+	t.Add(q, r.QueueOffset, at)
+	return nil
+}

@@ -1,0 +1,212 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/apogee-mq/apogee/internal/store/index"
+	"github.com/apogee-mq/apogee/internal/store/journal"
+)
+
+const (
+	// maxScan is how many messages one read may pass over for their tags.
+	maxScan  = 16 << 10
+	scanStep = 256
+	// maxReadGap is how many unwanted bytes are cheaper to read than a second call.
+	maxReadGap = 2 << 10
+	// maxPooledBuffer keeps one large message from pinning its memory.
+	maxPooledBuffer = 1 << 20
+)
+
+var (
+	// ErrWouldBlock means that a read needs the disk, which the caller ruled out.
+	ErrWouldBlock = index.ErrWouldBlock
+	// ErrTrimmed means that retention took the messages while they were being read.
+	ErrTrimmed = index.ErrTrimmed
+)
+
+// DamageError means that a message is unreadable.
+type DamageError struct {
+	Offset int64
+	Where  string
+}
+
+func (e *DamageError) Error() string {
+	return fmt.Sprintf("the message at offset %d is damaged on the broker's disk (%s); "+
+		"restore the store from a backup, or move the group's offset to %d to pass over it", e.Offset, e.Where, e.Offset+1)
+}
+
+// ReadRequest asks for a queue's messages from one offset up to another, both
+// within the queue's Bounds.
+type ReadRequest struct {
+	Queue    Queue
+	From, To int64
+	MaxCount int
+	MaxBytes int                   // exceeded only by a first message
+	Match    func(tag uint32) bool // nil matches all
+	MayBlock bool                  // whether the read may wait for the disk
+}
+
+// Batch is the result of a read.
+type Batch struct {
+	// Records are encoded records, valid until Release. They are for writing to a
+	// socket: see journal.Reader.View.
+	Records [][]byte
+	// Next is the offset after the last message that was looked at.
+	Next int64
+	// Release must be called once.
+	Release func()
+
+	reader  journal.Reader
+	found   []found
+	scanned []index.Location
+	buffer  []byte
+}
+
+type found struct {
+	index.Location
+	offset int64
+}
+
+var batches sync.Pool
+
+func newBatch(log *journal.Log) *Batch {
+	b, ok := batches.Get().(*Batch)
+	if !ok {
+		b = new(Batch)
+		b.Release = b.release
+	}
+	b.reader.Reset(log)
+	return b
+}
+
+func (b *Batch) release() {
+	b.reader.Release()
+	clear(b.Records)
+	b.Records, b.found = b.Records[:0], b.found[:0]
+	if cap(b.buffer) > maxPooledBuffer {
+		b.buffer = nil
+	}
+	batches.Put(b)
+}
+
+// Read reads messages. It stops before a damaged one, and fails with a
+// *DamageError if that is the first.
+func (s *Store) Read(req ReadRequest) (*Batch, error) {
+	b := newBatch(s.log)
+	err := s.find(b, req)
+	if err == nil && !b.view() {
+		if err = ErrWouldBlock; req.MayBlock {
+			err = s.load(b)
+		}
+	}
+	if err != nil {
+		b.release()
+		return nil, err
+	}
+	return b, nil
+}
+
+// find picks the messages from the index.
+func (s *Store) find(b *Batch, req ReadRequest) (err error) {
+	step, to, size := int64(req.MaxCount), min(req.To, req.From+maxScan), 0
+	if req.Match != nil {
+		step = scanStep
+	}
+	for b.Next = req.From; b.Next < to && len(b.found) < req.MaxCount; {
+		if b.scanned, err = s.index.Locate(b.scanned[:0], req.Queue, b.Next, min(to, b.Next+step), req.MayBlock); err != nil {
+			return err
+		}
+		for _, at := range b.scanned {
+			switch {
+			case at.Size == 0 && b.Next == req.From:
+				return s.lost(req)
+			case at.Size == 0, len(b.found) == req.MaxCount:
+				return nil
+			case req.Match == nil || req.Match(at.Tag):
+				if size += at.Size; size > req.MaxBytes && len(b.found) > 0 {
+					return nil
+				}
+				b.found = append(b.found, found{at, b.Next})
+			}
+			b.Next++
+		}
+	}
+	return nil
+}
+
+// lost explains why the index does not have a read's first message.
+func (s *Store) lost(req ReadRequest) error {
+	if oldest, end := s.Bounds(req.Queue); req.From < oldest || req.From >= end {
+		return ErrTrimmed
+	}
+	return &DamageError{req.From, "the broker's log names the range"}
+}
+
+// view sets the records without reading them, if all are recent.
+func (b *Batch) view() bool {
+	for _, at := range b.found {
+		entry := b.reader.View(at.Position, at.Size)
+		if entry == nil {
+			b.Records = b.Records[:0]
+			return false
+		}
+		b.Records = append(b.Records, entry[at.RecordAt:])
+	}
+	return true
+}
+
+// load reads and verifies the records, neighbours in one call.
+func (s *Store) load(b *Batch) error {
+	spans, total := slices.Collect(b.spans), 0
+	for _, span := range spans {
+		total += spanSize(span)
+	}
+	b.buffer = slices.Grow(b.buffer[:0], total)
+	free := b.buffer[:total]
+	for _, span := range spans {
+		raw, start := free[:spanSize(span)], span[0].Position
+		free = free[len(raw):]
+		err := b.reader.Read(raw, start)
+		if errors.Is(err, journal.ErrRemoved) {
+			return ErrTrimmed
+		}
+		if err != nil {
+			return err
+		}
+		for _, at := range span {
+			entry := raw[at.Position-start:][:at.Size]
+			if _, intact := s.salt.Decode(at.Position, entry); intact {
+				b.Records = append(b.Records, entry[at.RecordAt:])
+				continue
+			}
+			if b.Next = at.offset; len(b.Records) > 0 {
+				return nil
+			}
+			damaged := journal.Range{From: at.Position, To: at.Position + int64(at.Size)}
+			return &DamageError{at.offset, fmt.Sprintf("%s, positions %s", s.log.Path(at.Position), damaged)}
+		}
+	}
+	return nil
+}
+
+// spans yields the found messages in groups that lie close together in one segment.
+func (b *Batch) spans(yield func([]found) bool) {
+	for rest := b.found; len(rest) > 0; {
+		n, limit := 1, b.reader.SegmentEnd(rest[0].Position)
+		for n < len(rest) && rest[n].Position < limit && rest[n].Position-rest[n-1].Position <= int64(rest[n-1].Size+maxReadGap) {
+			n++
+		}
+		if !yield(rest[:n]) {
+			return
+		}
+		rest = rest[n:]
+	}
+}
+
+func spanSize(span []found) int {
+	last := span[len(span)-1]
+	return int(last.Position-span[0].Position) + last.Size
+}

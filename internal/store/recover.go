@@ -1,0 +1,195 @@
+package store
+
+import (
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+
+	"github.com/apogee-mq/apogee/internal/disk"
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/store/index"
+	"github.com/apogee-mq/apogee/internal/store/journal"
+)
+
+// Orphan is a topic known only by its messages.
+type Orphan struct {
+	ID     TopicID
+	Name   string
+	Queues int32
+}
+
+// recover opens the store's files and builds its parts: the newest intact
+// snapshot, then the log from there on.
+func (s *Store) recover(config Config, dirs folders, features Features) error {
+	snapshots := &snapshotFolder{fs: config.FS, dir: dirs.snapshots}
+	start, hasSnapshot, err := snapshots.load(config.Logger)
+	if err != nil {
+		return err
+	}
+	if s.meta, err = identify(config, dirs, start, hasSnapshot); err != nil {
+		return err
+	}
+	s.salt = s.meta.recorded.id.salt()
+	s.log, err = journal.Open(journal.Config{FS: config.FS, Dir: dirs.log, Salt: s.salt, SegmentSize: config.SegmentSize})
+	if err != nil {
+		return err
+	}
+	damage := damageReporter{s.log, config.Logger}
+	s.index = index.New(index.Config{
+		FS: config.FS, Dir: dirs.index, Salt: uint64(s.salt), Logger: config.Logger,
+		Scan: func(from, to int64, into *index.Table) error {
+			return s.log.Walk(journal.Range{From: from, To: to}, journal.Visitor{
+				Entry:  func(e Entry) error { return indexEntry(e, tableIndexer{into}) },
+				Damage: damage.report,
+			})
+		},
+	})
+	m := &machine{history: history{Segments: []segmentInfo{{}}}, index: s.index, states: features.States}
+	if err := s.restore(m, start); err != nil {
+		return err
+	}
+	if err := s.replay(m, start.position, config, damage); err != nil {
+		return err
+	}
+
+	room := newSpace(config, dirs)
+	s.commits = &committer{
+		log: s.log, index: s.index, meta: s.meta, space: room, grown: features.Grown,
+		syncFlush: config.SyncFlush, interval: config.FlushInterval, waiters: waiters{timeout: config.CommitTimeout},
+		wantSync: make(chan struct{}, 1), failed: make(chan struct{}),
+	}
+	s.commits.advance(s.log.End())
+	s.writer = &writer{log: s.log, commits: s.commits, space: room, segmentSize: config.SegmentSize, now: config.Now, machine: m}
+	s.janitor = newJanitor(config, features, s.writer, snapshots, s.meta.recorded.id)
+	if !hasSnapshot { // which is also the second copy of the store's id
+		s.janitor.checkpoint()
+	}
+	s.janitor.retention.measure()
+	return nil
+}
+
+// identify finds the store's id and durable position, or makes a new store. It
+// refuses a folder whose parts do not belong together.
+func identify(config Config, dirs folders, start snapshot, hasSnapshot bool) (*metaFile, error) {
+	path := filepath.Join(dirs.root, metaName)
+	recorded, hasMeta, err := readMeta(config.FS, path)
+	if err != nil {
+		return nil, err
+	}
+	bases, err := journal.Bases(config.FS, dirs.log)
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case hasMeta && hasSnapshot && recorded.id != start.id:
+		return nil, fmt.Errorf("%s belongs to store %s, but %s to store %s; restore the folder from one backup", path, recorded.id, dirs.snapshots, start.id)
+	case !hasMeta && hasSnapshot:
+		config.Logger.Error("the meta file is missing or damaged; making it anew from a snapshot", "file", path)
+		recorded = start.stamp
+	case !hasMeta && len(bases) > 0:
+		return nil, fmt.Errorf("%s has log segments, but %s has no intact meta file or snapshot for them; "+
+			"if they are another broker's, give this one its own folders", dirs.log, dirs.root)
+	case !hasMeta:
+		recorded.id = newID()
+	}
+	recorded.position = max(recorded.position, start.position)
+	switch {
+	case len(bases) == 0 && recorded.position > 0:
+		return nil, fmt.Errorf("%s has no log segments, though the store in %s has written %d bytes; "+
+			"check storePathCommitLog, and that its disk is mounted", dirs.log, dirs.root, recorded.position)
+	case !hasSnapshot && len(bases) > 0 && bases[0] > 0:
+		return nil, fmt.Errorf("%s has no intact snapshot, and retention has taken the start of the log; restore the folder from a backup", dirs.snapshots)
+	}
+	meta, err := openMeta(config.FS, path, recorded, hasMeta)
+	if err != nil && !disk.IsFull(err) {
+		err = unwritable(dirs.root, err)
+	}
+	return meta, err
+}
+
+func (s *Store) restore(m *machine, from snapshot) error {
+	if encoded := from.parts[historyPart]; encoded != nil {
+		if err := json.Unmarshal(encoded, &m.history); err != nil {
+			return err
+		}
+	}
+	if err := s.log.Ensure(m.history.openBase()); err != nil {
+		return err
+	}
+	if err := s.index.Restore(from.parts[queuesPart], m.history.bases(), from.position); err != nil {
+		return err
+	}
+	for name, state := range m.states {
+		if encoded, ok := from.parts[name]; ok {
+			if err := state.Restore(encoded); err != nil {
+				return fmt.Errorf("restoring the %s from a snapshot: %w", name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Store) replay(m *machine, from int64, config Config, damage damageReporter) error {
+	m.stray = func(id TopicID, r *message.Record) bool {
+		s.orphans = append(s.orphans, Orphan{ID: id, Name: string(r.Topic)})
+		return m.index.AddTopic(id)
+	}
+	durable := s.meta.recorded.position
+	end, err := s.log.Recover(from, durable, journal.Visitor{
+		Entry:  m.apply,
+		Damage: damage.report,
+		Segment: func(base int64) {
+			if base != m.history.openBase() { // damage took the roll
+				m.roll(base, config.Now().UnixMilli())
+			}
+		},
+	})
+	if err != nil {
+		return err
+	}
+	m.stray = nil
+	for i := range s.orphans {
+		s.orphans[i].Queues = m.index.QueueCount(s.orphans[i].ID)
+	}
+	if err := damage.checkSealed(m.history.bases()); err != nil {
+		return err
+	}
+	torn, err := s.log.Resume(m.history.openBase(), durable, end)
+	if torn {
+		config.Logger.Warn("cut off a write that a crash had left unfinished", "file", s.log.Path(end), "position", end)
+	}
+	if err == nil {
+		err = s.meta.record(end)
+	}
+	return err
+}
+
+type damageReporter struct {
+	log    *journal.Log
+	logger *slog.Logger
+}
+
+func (d damageReporter) report(damaged journal.Range) {
+	d.logger.Error("the log is damaged: what this range held is unreadable, and all around it is kept",
+		"file", d.log.Path(damaged.From), "positions", damaged.String())
+}
+
+// checkSealed reports sealed segments that are missing or too short.
+func (d damageReporter) checkSealed(bases []int64) error {
+	for _, base := range bases {
+		if err := d.log.Ensure(base); err != nil {
+			return err
+		}
+	}
+	for i := 1; i < len(bases); i++ {
+		missing, err := d.log.Missing(journal.Range{From: bases[i-1], To: bases[i]})
+		if err != nil {
+			return err
+		}
+		if missing.From < missing.To {
+			d.report(missing)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,120 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/apogee-mq/apogee/internal/disk"
+)
+
+// snapshot is all state at one committed, durable position. After its stamp come
+// named parts, each: u8 n, name | u32 n, bytes.
+type snapshot struct {
+	stamp
+	parts map[string][]byte
+}
+
+// The store's own parts.
+const (
+	historyPart = "history"
+	queuesPart  = "queues"
+)
+
+func (s snapshot) encode() []byte {
+	var body []byte
+	for _, name := range slices.Sorted(maps.Keys(s.parts)) {
+		body = append(append(body, byte(len(name))), name...)
+		body = append(be.AppendUint32(body, uint32(len(s.parts[name]))), s.parts[name]...)
+	}
+	return s.seal(body)
+}
+
+func decodeSnapshot(data []byte) (snapshot, error) {
+	stamp, body, err := unseal(data)
+	s := snapshot{stamp, map[string][]byte{}}
+	for len(body) > 0 {
+		name, rest := body[1:][:body[0]], body[1:][body[0]:]
+		size := be.Uint32(rest)
+		s.parts[string(name)], body = rest[4:][:size], rest[4:][size:]
+	}
+	return s, err
+}
+
+// snapshotFolder keeps the two newest snapshots, so that one may be damaged.
+type snapshotFolder struct {
+	fs  disk.FS
+	dir string
+
+	lastNumber int64
+	// The names and positions of the intact snapshots that are kept, oldest first.
+	names     []string
+	positions []int64
+}
+
+const snapshotNameFormat = "%020d.snap"
+
+// load returns the newest intact snapshot, if there is one.
+func (f *snapshotFolder) load(logger *slog.Logger) (snapshot, bool, error) {
+	names, err := f.fs.List(f.dir)
+	if err != nil {
+		return snapshot{}, false, err
+	}
+	for _, name := range slices.Backward(names) {
+		var number int64
+		if _, err := fmt.Sscanf(name, snapshotNameFormat, &number); err != nil || filepath.Ext(name) == disk.TempSuffix {
+			continue
+		}
+		f.lastNumber = max(f.lastNumber, number)
+		path := filepath.Join(f.dir, name)
+		data, err := disk.ReadFile(f.fs, path)
+		if err != nil {
+			return snapshot{}, false, err
+		}
+		s, err := decodeSnapshot(data)
+		if err == nil {
+			f.names, f.positions = []string{name}, []int64{s.position}
+			return s, true, nil
+		}
+		if errors.Is(err, errTooRecent) {
+			return snapshot{}, false, fmt.Errorf("cannot read %s: %w", path, err)
+		}
+		logger.Error("a snapshot is damaged; replaying from an older state", "file", path, "cause", err)
+	}
+	return snapshot{}, false, nil
+}
+
+func (f *snapshotFolder) save(position int64, encoded []byte) error {
+	name := fmt.Sprintf(snapshotNameFormat, f.lastNumber+1)
+	err := disk.WriteFile(f.fs, filepath.Join(f.dir, name), func(w io.Writer) error {
+		_, err := w.Write(encoded)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	f.lastNumber++
+	keepFrom := max(len(f.names)-1, 0)
+	f.names, f.positions = append(f.names[keepFrom:], name), append(f.positions[keepFrom:], position)
+
+	all, err := f.fs.List(f.dir)
+	for _, other := range all {
+		var number int64
+		if _, notOurs := fmt.Sscanf(other, snapshotNameFormat, &number); notOurs == nil && !slices.Contains(f.names, other) {
+			err = errors.Join(err, f.fs.Remove(filepath.Join(f.dir, other)))
+		}
+	}
+	return err
+}
+
+// replayFrom returns the oldest position that a restart may have to replay from.
+func (f *snapshotFolder) replayFrom() int64 {
+	if len(f.positions) < 2 {
+		return 0
+	}
+	return f.positions[0]
+}

@@ -1,0 +1,185 @@
+// Package store keeps a broker group's one log, and everything that follows from
+// it: indexes, snapshots, recovery and retention. It knows no network.
+//
+// All state is in the log. An entry is applied when it is appended, by the same
+// code that replays it after a restart; it is acknowledged, and shown to
+// consumers, when it is committed.
+package store
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/disk"
+	"github.com/apogee-mq/apogee/internal/store/index"
+	"github.com/apogee-mq/apogee/internal/store/journal"
+)
+
+// The types that callers share with the store's parts.
+type (
+	// Entry is one entry of the log.
+	Entry = journal.Entry
+	// TopicID names one incarnation of a topic.
+	TopicID = index.TopicID
+	// Queue names one queue.
+	Queue = index.Queue
+	// Timer names a message that waits for its time.
+	Timer = index.Timer
+)
+
+// Config configures Open.
+type Config struct {
+	FS          disk.FS
+	Dir         string
+	LogDir      string // for the segments; empty means under Dir
+	SegmentSize int64
+	// SyncFlush commits an entry when it is on the disk, not when it is written.
+	SyncFlush     bool
+	FlushInterval time.Duration
+	// CommitTimeout bounds the wait of AfterCommit.
+	CommitTimeout time.Duration
+	Retention     Retention
+	Now           func() time.Time
+	Logger        *slog.Logger
+}
+
+// Features is what the store's owner builds on the log.
+type Features struct {
+	// States are kept in step with the log. Their names are stored in snapshots.
+	States map[string]State
+	// Unread names whoever has yet to read some queue up to its given offset.
+	Unread func(ends map[Queue]int64) []string
+	// Pending reports whether a timer has yet to be released.
+	Pending func(Timer) bool
+	// Grown hears of queues with newly committed messages. It must not wait.
+	Grown func([]Queue)
+}
+
+// State is a part of the broker's state that follows from the log. Its methods
+// are called one at a time, while nothing else is appended.
+type State interface {
+	// Apply takes each entry but plain messages, and ignores kinds that are not
+	// its concern. The payload is valid only during the call.
+	Apply(Entry) error
+	// Snapshot captures the state quickly, and returns a function that encodes it.
+	Snapshot() func() []byte
+	// Restore sets a new state to what a Snapshot encoded.
+	Restore([]byte) error
+}
+
+// Store is an open store.
+type Store struct {
+	lock    io.Closer
+	meta    *metaFile
+	log     *journal.Log
+	index   *index.Index
+	writer  *writer
+	commits *committer
+	janitor *janitor
+	salt    journal.Salt
+	orphans []Orphan
+
+	stop    chan struct{}
+	running sync.WaitGroup
+}
+
+// Open opens or creates a store and brings the features' states up to its end.
+func Open(config Config, features Features) (_ *Store, err error) {
+	dirs := foldersOf(config)
+	s := &Store{stop: make(chan struct{})}
+	if s.lock, err = dirs.claim(config.FS); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.closeFiles())
+		}
+	}()
+	if err := s.recover(config, dirs, features); err != nil {
+		return nil, err
+	}
+	s.running.Go(func() { s.commits.run(s.stop, s.janitor.noteDurable) })
+	s.running.Go(func() { s.janitor.run(s.stop) })
+	return s, nil
+}
+
+// Close makes everything durable, writes a snapshot and closes the files. It
+// returns the failure that stopped the store, if one did.
+func (s *Store) Close() error {
+	s.writer.close()
+	close(s.stop)
+	s.running.Wait()
+	err := s.commits.sync()
+	if err == nil {
+		s.janitor.checkpoint()
+		err = s.meta.sync()
+	}
+	s.commits.fail(errClosed)
+	return errors.Join(err, s.closeFiles())
+}
+
+func (s *Store) closeFiles() (err error) {
+	if s.index != nil {
+		s.index.Close()
+	}
+	if s.log != nil {
+		s.log.Close()
+	}
+	if s.meta != nil {
+		err = s.meta.file.Close()
+	}
+	return errors.Join(err, s.lock.Close())
+}
+
+// Failed is closed when a fault of the disk has stopped the store for good.
+func (s *Store) Failed() <-chan struct{} { return s.commits.failed }
+
+// Update runs change while nothing else is appended, and returns the end of the
+// log after it. Whatever change has appended stays, even if it returns an error.
+// The entries are written by the next Flush.
+func (s *Store) Update(change func(*Tx) error) (end int64, err error) { return s.writer.update(change) }
+
+// Commit is Update followed by the wait for its commit.
+func (s *Store) Commit(change func(*Tx) error) error {
+	end, err := s.Update(change)
+	s.Flush()
+	if err != nil {
+		return err
+	}
+	committed := make(chan error, 1)
+	s.AfterCommit(end, func(err error) { committed <- err })
+	return <-committed
+}
+
+// Flush writes what has been appended, and sets its commit in motion. It does not
+// wait for the disk.
+func (s *Store) Flush() { s.commits.flush() }
+
+// Sync waits until all that has been appended is on the disk.
+func (s *Store) Sync() error { return s.commits.sync() }
+
+// Committed returns the position up to which entries meet the flush rule.
+func (s *Store) Committed() int64 { return s.commits.position.Load() }
+
+// AfterCommit calls done once the log is committed up to position, or with
+// ErrCommitTimeout, or with the failure that stopped the store. done must not wait.
+func (s *Store) AfterCommit(position int64, done func(error)) { s.commits.after(position, done) }
+
+// Bounds returns the offset of a queue's oldest message, and the offset after its
+// last committed one.
+func (s *Store) Bounds(q Queue) (oldest, end int64) { return s.index.Bounds(q) }
+
+// Timers returns the first wanted timers later than after, at most limit of them.
+func (s *Store) Timers(after Timer, limit int, wanted func(Timer) bool) ([]Timer, error) {
+	return s.index.Timers(after, limit, wanted)
+}
+
+// DiskSize returns the size of the log's volume, as last seen.
+func (s *Store) DiskSize() int64 { return s.writer.space.size.Load() }
+
+// Orphans returns the topics that have messages, though damage has taken the entry
+// that created them. The owner should write each one's entry anew.
+func (s *Store) Orphans() []Orphan { return s.orphans }

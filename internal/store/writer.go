@@ -1,0 +1,192 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/store/journal"
+)
+
+// maxUncommitted is how many bytes may wait for their commit before sends are refused.
+const maxUncommitted = 256 << 20
+
+var (
+	// ErrRefused is wrapped by each error which means that nothing was stored, and
+	// that another broker may do better.
+	ErrRefused = errors.New("not stored")
+	// ErrNoTopic means that a topic has been deleted.
+	ErrNoTopic = errors.New("the topic has been deleted")
+
+	errClosed = errors.New("the broker is stopping")
+)
+
+// writer owns the right to append.
+type writer struct {
+	log         *journal.Log
+	commits     *committer
+	space       *space
+	segmentSize int64
+	now         func() time.Time
+
+	mu      sync.Mutex
+	machine *machine
+	tx      Tx
+	closed  bool
+}
+
+func (w *writer) update(change func(*Tx) error) (end int64, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed {
+		return 0, fmt.Errorf("%w: %w", ErrRefused, errClosed)
+	}
+	if err := w.commits.failure(); err != nil {
+		return 0, fmt.Errorf("%w: %w", ErrRefused, err)
+	}
+	w.tx = Tx{w: w, payload: w.tx.payload}
+	// Rolling only here keeps each update in one segment, so that Admit's room holds.
+	if w.log.End()-w.machine.history.openBase() >= w.segmentSize {
+		w.tx.rollFailure = w.tx.roll()
+	}
+	err = change(&w.tx)
+	if cap(w.tx.payload) > maxIdlePayload {
+		w.tx.payload = nil
+	}
+	return w.log.End(), err
+}
+
+// maxIdlePayload keeps one large message from pinning its memory.
+const maxIdlePayload = 1 << 20
+
+// inspect runs look while nothing is appended.
+func (w *writer) inspect(look func(m *machine, end int64)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	look(w.machine, w.log.End())
+}
+
+func (w *writer) close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.closed = true
+}
+
+// Tx appends entries. It is valid only within Store.Update.
+type Tx struct {
+	w           *writer
+	now         int64
+	payload     []byte
+	rollFailure error
+}
+
+// Now returns the store time, in ms, of the messages in this update.
+func (tx *Tx) Now() int64 {
+	if tx.now == 0 {
+		tx.now = tx.w.now().UnixMilli()
+	}
+	return tx.now
+}
+
+// Admit decides whether producers may add count messages whose records have size
+// bytes in all. If so, appending them cannot fail for lack of room. Other entries
+// need no admission, and have room set aside.
+func (tx *Tx) Admit(count, size int) error {
+	w := tx.w
+	if waiting := w.log.End() - w.commits.position.Load(); waiting > maxUncommitted {
+		return fmt.Errorf("%w: the broker is overloaded, with %d MiB waiting to be committed", ErrRefused, waiting>>20)
+	}
+	if err := w.space.refusal(); err != nil {
+		return err
+	}
+	return tx.Reserve(count, size)
+}
+
+// Reserve is Admit for messages that the broker already has: it asks only that
+// they leave alone the room that is set aside.
+func (tx *Tx) Reserve(count, size int) error {
+	err := tx.rollFailure
+	if err == nil {
+		err = tx.w.log.Reserve(int64(size+count*(journal.EnvelopeSize+topicSize+timerSize)) + tx.w.space.setAside)
+	}
+	return tx.w.space.explain(err)
+}
+
+// HasTopic reports whether a topic exists.
+func (tx *Tx) HasTopic(topic TopicID) bool {
+	_, ok := tx.w.machine.index.Next(Queue{Topic: topic})
+	return ok
+}
+
+// Put appends a message to its queue, setting the record's offset, position and
+// store time.
+func (tx *Tx) Put(topic TopicID, r *message.Record) error {
+	next, ok := tx.w.machine.index.Next(Queue{Topic: topic, ID: r.QueueID})
+	if !ok {
+		return ErrNoTopic
+	}
+	return tx.appendRecord(kindMessage, AppendTopicID(tx.payload[:0], topic), r, next)
+}
+
+// Hold appends a message that waits until due, setting the record's position and
+// store time. It has no offset until it is released.
+func (tx *Tx) Hold(topic TopicID, r *message.Record, due int64) error {
+	if !tx.HasTopic(topic) {
+		return ErrNoTopic
+	}
+	head := appendTimer(AppendTopicID(tx.payload[:0], topic), Timer{Due: due, ID: tx.w.log.End()})
+	return tx.appendRecord(KindHeld, head, r, 0)
+}
+
+// Release settles a timer and, in the same entry, appends its message to its
+// queue, unless the topic is gone.
+func (tx *Tx) Release(timer Timer, topic TopicID, r *message.Record) error {
+	next, ok := tx.w.machine.index.Next(Queue{Topic: topic, ID: r.QueueID})
+	if !ok {
+		topic = 0
+	}
+	return tx.appendRecord(KindReleased, appendTimer(AppendTopicID(tx.payload[:0], topic), timer), r, next)
+}
+
+func (tx *Tx) appendRecord(kind journal.Kind, head []byte, r *message.Record, offset int64) error {
+	r.QueueOffset, r.Position, r.StoreTime = offset, tx.w.log.End(), tx.Now()
+	tx.payload = r.Append(head)
+	return tx.Append(kind, tx.payload)
+}
+
+// Append appends and applies an entry of one of the exported kinds.
+func (tx *Tx) Append(kind journal.Kind, payload []byte) error {
+	e, err := tx.w.log.Append(kind, payload)
+	if err != nil {
+		return tx.w.space.explain(err)
+	}
+	return tx.apply(e)
+}
+
+func (tx *Tx) apply(e Entry) error {
+	err := tx.w.machine.apply(e)
+	if err != nil { // the state no longer matches the log
+		tx.w.commits.fail(err)
+	}
+	return err
+}
+
+func (tx *Tx) roll() error {
+	e, err := tx.w.log.Roll(be.AppendUint64(nil, uint64(tx.Now())), tx.w.space.setAside)
+	if err != nil {
+		return err
+	}
+	return tx.apply(e)
+}
+
+// StartEpoch marks the start of a master's time in charge.
+func (tx *Tx) StartEpoch() error {
+	counter := uint64(1)
+	if epochs := tx.w.machine.history.Epochs; len(epochs) > 0 {
+		counter = epochs[len(epochs)-1].Counter + 1
+	}
+	return tx.Append(kindEpoch, be.AppendUint64(be.AppendUint64(nil, counter), rand.Uint64()))
+}
