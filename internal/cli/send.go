@@ -121,7 +121,7 @@ func sendLines(ctx context.Context, input io.Reader, send func(string) error) er
 func addNameServerFlag(cmd *cobra.Command) (addresses func() []string) {
 	list := cmd.Flags().StringP("namesrv", "n", "", "the name servers, as `'host:port;host:port'` (default: $NAMESRV_ADDR, or else 127.0.0.1:9876)")
 	return func() []string {
-		return strings.FieldsFunc(cmp.Or(*list, os.Getenv("NAMESRV_ADDR"), "127.0.0.1:9876"), func(r rune) bool {
+		return strings.FieldsFunc(cmp.Or(*list, os.Getenv("NAMESRV_ADDR"), defaultNameServer), func(r rune) bool {
 			return r == ';' || r == ',' || unicode.IsSpace(r)
 		})
 	}

@@ -86,6 +86,12 @@ func (c *Conn) Coalesce(send func()) {
 	send()
 }
 
+// BackedUp reports whether the peer is far behind in reading.
+func (c *Conn) BackedUp() bool { return c.out.backedUp() }
+
+// AwaitRoom waits while the peer is far behind; false means that c has closed.
+func (c *Conn) AwaitRoom() bool { return c.out.awaitRoom() }
+
 // Close closes the connection, dropping what has not been written.
 func (c *Conn) Close() { c.closeWith(ErrClosed) }
 

@@ -48,3 +48,25 @@ const (
 	PullMayWait         = 2 // wait up to suspendTimeoutMillis for a message
 	PullHasSubscription = 4 // filter by the subscription field, not the heartbeat's
 )
+
+// GroupList answers TopicReaders.
+type GroupList struct {
+	Groups []string `json:"groupList"`
+}
+
+// LockRequest is the body of LockQueues and UnlockQueues.
+type LockRequest struct {
+	Group    string  `json:"consumerGroup"`
+	ClientID string  `json:"clientId"`
+	Queues   []Queue `json:"mqSet"`
+}
+
+// LockResult answers LockQueues.
+type LockResult struct {
+	Granted []Queue `json:"lockOKMQSet"`
+}
+
+// ClientCheck is the body of CheckClientConfig.
+type ClientCheck struct {
+	Subscription Subscription `json:"subscriptionData"`
+}

@@ -19,6 +19,8 @@ const (
 	UnregisterClient    Code = 35
 	SendBack            Code = 36
 	GroupMembers        Code = 38
+	LockQueues          Code = 41
+	UnlockQueues        Code = 42
 	CheckClientConfig   Code = 46
 	PutGroup            Code = 200
 	AllGroups           Code = 201
@@ -28,6 +30,7 @@ const (
 	DeleteGroup         Code = 207
 	ConsumeStats        Code = 208
 	DeleteTopic         Code = 215
+	TopicReaders        Code = 300
 	SendV2              Code = 310
 	SendBatch           Code = 320
 	GetTopic            Code = 351

@@ -1,0 +1,94 @@
+package broker
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// acks holds back a connection's responses until what they acknowledge is
+// committed. The requests that arrived together share one write to the log, one
+// wait and one write to the socket.
+type acks struct {
+	conn  *remoting.Conn
+	store *store.Store
+	// prepare, if set, appends what the held responses depend on.
+	prepare func(*store.Tx) error
+
+	held *heldResponses
+	end  int64
+}
+
+type heldResponses struct{ list []heldResponse }
+
+type heldResponse struct {
+	wire.Command
+	isSend bool
+}
+
+var heldPool = sync.Pool{New: func() any { return new(heldResponses) }}
+
+// add holds a successful response to req until the log is committed up to end. The
+// caller may add fields to it until the next call.
+func (a *acks) add(req *wire.Command, end int64, isSend bool) *wire.Command {
+	if a.held == nil {
+		a.held = heldPool.Get().(*heldResponses)
+	}
+	list := a.held.list
+	if len(list) < cap(list) {
+		list = list[:len(list)+1] // reuses the memory of an old response's fields
+	} else {
+		list = append(list, heldResponse{})
+	}
+	a.held.list, a.end = list, max(a.end, end)
+	resp := &list[len(list)-1]
+	resp.RespondTo(req)
+	resp.isSend = isSend
+	return &resp.Command
+}
+
+// settle writes the log, and sends the responses now or when they are committed.
+func (a *acks) settle() {
+	held, conn := a.held, a.conn
+	if held == nil {
+		return
+	}
+	a.held = nil
+	if a.prepare != nil {
+		end, err := a.store.Update(a.prepare)
+		if a.prepare, a.end = nil, max(a.end, end); err != nil {
+			held.failAllButSends(err)
+		}
+	}
+	a.store.Flush()
+	if a.store.Committed() >= a.end {
+		held.send(conn, nil)
+		return
+	}
+	a.store.AfterCommit(a.end, func(err error) { conn.Coalesce(func() { held.send(conn, err) }) })
+}
+
+func (h *heldResponses) failAllButSends(err error) {
+	for i := range h.list {
+		if resp := &h.list[i]; !resp.isSend {
+			fail(&resp.Command, err)
+		}
+	}
+}
+
+func (h *heldResponses) send(conn *remoting.Conn, err error) {
+	for i := range h.list {
+		resp := &h.list[i]
+		if err != nil && resp.isSend && errors.Is(err, store.ErrCommitTimeout) {
+			resp.Code, resp.Remark = wire.FlushDiskTimeout, err.Error() // and it keeps its fields
+		} else if err != nil {
+			resp.Fail(err)
+		}
+		conn.Respond(&resp.Command)
+	}
+	h.list = h.list[:0]
+	heldPool.Put(h)
+}

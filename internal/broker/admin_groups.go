@@ -1,0 +1,121 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/apogee-mq/apogee/internal/broker/group"
+	"github.com/apogee-mq/apogee/internal/broker/offset"
+	"github.com/apogee-mq/apogee/internal/broker/topic"
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// groupAdmin serves operators' requests about groups.
+type groupAdmin struct {
+	brokerName string
+	data       *data
+	members    *group.Members
+}
+
+func (h groupAdmin) handlers() handlers {
+	return handlers{
+		wire.PutGroup: h.put, wire.DeleteGroup: h.delete, wire.AllGroups: h.all,
+		wire.ConsumerConnections: h.consumers, wire.ProducerConnections: h.producers,
+		wire.ConsumeStats: h.progress, wire.TopicReaders: h.readers,
+	}
+}
+
+func (groupAdmin) put(s *session, req *wire.Command) error {
+	config := wire.DefaultGroup("")
+	if err := wire.Unmarshal(req.Body, &config); err != nil {
+		return err
+	}
+	return s.commit(req, func(tx *store.Tx) error { return group.Put(tx, config) })
+}
+
+func (h groupAdmin) delete(s *session, req *wire.Command) error {
+	args := req.Args()
+	name, withOffsets := args.Bytes("groupName"), args.BoolOr("cleanOffset", false)
+	if err := args.Err(); err != nil {
+		return err
+	}
+	if err := message.CheckGroupName(string(name)); err != nil {
+		return wire.Errorf(wire.BadParameter, "%v", err)
+	}
+	return s.commit(req, func(tx *store.Tx) error {
+		if err := h.data.groups.Delete(tx, name); err != nil || !withOffsets {
+			return err
+		}
+		return offset.Forget(tx, string(name))
+	})
+}
+
+func (h groupAdmin) all(s *session, req *wire.Command) error {
+	return s.later(req, func(resp *wire.Command) error {
+		resp.Body = wire.Marshal(h.data.groups.All())
+		return nil
+	})
+}
+
+func (h groupAdmin) consumers(s *session, req *wire.Command) error {
+	return h.connections(s, req, group.Consumer, req.Fields.Get("consumerGroup"), wire.ConsumerOffline)
+}
+
+func (h groupAdmin) producers(s *session, req *wire.Command) error {
+	return h.connections(s, req, group.Producer, req.Fields.Get("producerGroup"), wire.SystemError)
+}
+
+func (h groupAdmin) connections(s *session, req *wire.Command, role group.Role, name string, ifNone wire.Code) error {
+	described := h.members.Describe(role, name)
+	if len(described.Connections) == 0 {
+		return wire.Errorf(ifNone, "no member of the group %.130q is connected", name)
+	}
+	return s.respond(req, wire.Marshal(described))
+}
+
+func (h groupAdmin) readers(s *session, req *wire.Command) error {
+	name := req.Fields.Get("topic")
+	return s.later(req, func(resp *wire.Command) error {
+		groups := append([]string{}, h.members.Subscribers()[name]...)
+		if t := h.data.topics.Get(name); t != nil {
+			groups = append(groups, h.data.offsets.Readers()[t.ID]...)
+		}
+		slices.Sort(groups)
+		resp.Body = wire.Marshal(wire.GroupList{Groups: slices.Compact(groups)})
+		return nil
+	})
+}
+
+// progress reports on one topic, or else on each in which the group has an offset.
+func (h groupAdmin) progress(s *session, req *wire.Command) error {
+	name, only := req.Fields.Get("consumerGroup"), req.Fields.Get("topic")
+	return s.later(req, func(resp *wire.Command) error {
+		topics := []*topic.Topic{h.data.topics.Get(only)}
+		if only == "" {
+			for _, id := range h.data.offsets.Topics(name) {
+				topics = append(topics, h.data.topics.ByID(id))
+			}
+		}
+		table := map[wire.Queue]wire.QueueProgress{}
+		for _, t := range topics {
+			for id := int32(0); t != nil && id < t.ReadQueues; id++ {
+				progress, err := h.queueProgress(name, t.Queue(id))
+				if err != nil {
+					return err
+				}
+				table[wire.Queue{Topic: t.Name, BrokerName: h.brokerName, ID: id}] = progress
+			}
+		}
+		resp.Body = wire.MarshalOffsetTable(table)
+		return nil
+	})
+}
+
+func (h groupAdmin) queueProgress(name string, q store.Queue) (p wire.QueueProgress, err error) {
+	_, p.BrokerOffset = h.data.store.Bounds(q)
+	p.ConsumerOffset, _ = h.data.offsets.Get(name, q)
+	p.PullOffset = p.ConsumerOffset
+	p.LastStoreTime, err = h.data.store.StoreTime(q, p.ConsumerOffset-1)
+	return p, err
+}

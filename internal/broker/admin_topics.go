@@ -1,0 +1,107 @@
+package broker
+
+import (
+	"cmp"
+
+	"github.com/apogee-mq/apogee/internal/broker/topic"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// topicAdmin serves operators' requests about topics.
+type topicAdmin struct {
+	brokerName string
+	data       *data
+	routes     routeWaiter
+}
+
+func (h topicAdmin) handlers() handlers {
+	return handlers{
+		wire.PutTopic: h.put, wire.DeleteTopic: h.delete, wire.GetTopic: h.get,
+		wire.AllTopics: h.all, wire.TopicStats: h.stats,
+	}
+}
+
+func (h topicAdmin) put(s *session, req *wire.Command) error {
+	args := req.Args()
+	config := wire.TopicConfig{
+		Name: args.String("topic"), ReadQueues: args.Int32("readQueueNums"), WriteQueues: args.Int32("writeQueueNums"),
+		Perm: wire.Perm(args.Int32("perm")), SysFlag: args.Int32Or("topicSysFlag", 0), Order: args.BoolOr("order", false),
+		FilterType: "SINGLE_TAG",
+	}
+	if req.Fields.Get("topicFilterType") == "MULTI_TAG" { // Java cannot read a table with any other
+		config.FilterType = "MULTI_TAG"
+	}
+	if err := args.Err(); err != nil {
+		return err
+	}
+	return h.change(s, req, func(tx *store.Tx) (err error) {
+		old := cmp.Or(h.data.topics.Get(config.Name), new(topic.Topic))
+		if config.Attributes, err = topic.EditAttributes(old.Attributes, req.Fields.Get("attributes")); err != nil {
+			return err
+		}
+		if err = topic.Check(config); err == nil {
+			_, err = h.data.topics.Put(tx, config)
+		}
+		return err
+	})
+}
+
+func (h topicAdmin) delete(s *session, req *wire.Command) error {
+	name := req.Fields.Get("topic")
+	if err := topic.CheckEditable(name); err != nil {
+		return err
+	}
+	return h.change(s, req, func(tx *store.Tx) error { return h.data.topics.Delete(tx, name) })
+}
+
+// change answers once the change is committed and the name servers know of it.
+func (h topicAdmin) change(s *session, req *wire.Command, change func(*store.Tx) error) error {
+	end, err := h.data.store.Update(change)
+	if err != nil {
+		return err
+	}
+	h.data.store.Flush()
+	resp := req.Response()
+	h.routes.then(s, func() {
+		h.data.store.AfterCommit(end, func(err error) { s.finish(resp, err) })
+	})
+	return nil
+}
+
+func (h topicAdmin) get(s *session, req *wire.Command) error {
+	name, _ := req.Fields.Lookup("topic")
+	t, err := h.data.topic(name)
+	if err != nil {
+		return err
+	}
+	return s.respond(req, wire.Marshal(t.TopicConfig))
+}
+
+func (h topicAdmin) all(s *session, req *wire.Command) error {
+	return s.later(req, func(resp *wire.Command) error {
+		resp.Body = wire.Marshal(h.data.topics.All())
+		return nil
+	})
+}
+
+func (h topicAdmin) stats(s *session, req *wire.Command) error {
+	name, _ := req.Fields.Lookup("topic")
+	t, err := h.data.topic(name)
+	if err != nil {
+		return err
+	}
+	return s.later(req, func(resp *wire.Command) (err error) {
+		table := map[wire.Queue]wire.QueueStats{}
+		for id := range t.Queues() {
+			var stats wire.QueueStats
+			stats.MinOffset, stats.MaxOffset = h.data.store.Bounds(t.Queue(id))
+			if stats.LastStoreTime, err = h.data.store.StoreTime(t.Queue(id), stats.MaxOffset-1); err != nil {
+				return err
+			}
+			table[wire.Queue{Topic: t.Name, BrokerName: h.brokerName, ID: id}] = stats
+		}
+		resp.Body = wire.MarshalOffsetTable(table)
+		return nil
+	})
+}

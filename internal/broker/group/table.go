@@ -1,0 +1,128 @@
+// Package group keeps consumer and producer groups: their settings, which are in
+// the log, and their members and queue locks, which last as long as the clients do.
+package group
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	maxRetryQueues = 1024
+	maxConfigSize  = 16 << 10
+)
+
+// Table is the consumer groups that the log defines. It is a store.State. A config
+// that it returns is replaced, never changed.
+type Table struct {
+	mu      sync.RWMutex
+	byName  map[string]*wire.GroupConfig
+	version wire.DataVersion
+}
+
+// NewTable returns an empty table, made at the given time in ms.
+func NewTable(now int64) *Table {
+	return &Table{byName: map[string]*wire.GroupConfig{}, version: wire.DataVersion{Timestamp: now}}
+}
+
+// IsSystem reports whether a group is one that stock's tools use without creating it.
+func IsSystem(name string) bool {
+	return name == "TOOLS_CONSUMER" || strings.HasPrefix(name, "CID_RMQ_SYS_")
+}
+
+// Find returns a group's config, or nil.
+func (t *Table) Find(name []byte) *wire.GroupConfig {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.byName[string(name)]
+}
+
+// All returns a copy of the table.
+func (t *Table) All() wire.GroupTable {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	all := wire.GroupTable{Groups: make(map[string]wire.GroupConfig, len(t.byName)), Version: t.version}
+	for name, config := range t.byName {
+		all.Groups[name] = *config
+	}
+	return all
+}
+
+// Put creates or changes a group.
+func Put(tx *store.Tx, config wire.GroupConfig) error {
+	encoded := wire.Marshal(config)
+	if err := message.CheckGroupName(config.Name); err != nil {
+		return wire.Errorf(wire.BadParameter, "%v", err)
+	}
+	if config.RetryQueues > maxRetryQueues {
+		return wire.Errorf(wire.BadParameter, "retryQueueNums is %d; the limit is %d", config.RetryQueues, maxRetryQueues)
+	}
+	if len(encoded) > maxConfigSize {
+		return wire.Errorf(wire.BadParameter, "the group's settings have %d bytes; the limit is %d", len(encoded), maxConfigSize)
+	}
+	return tx.Append(store.KindGroup, encoded)
+}
+
+// Ensure creates a group with default settings unless there is one of that name.
+func (t *Table) Ensure(tx *store.Tx, name []byte) (*wire.GroupConfig, error) {
+	if config := t.Find(name); config != nil {
+		return config, nil
+	}
+	err := Put(tx, wire.DefaultGroup(string(name)))
+	return t.Find(name), err
+}
+
+// Delete deletes a group's settings, if it has any.
+func (t *Table) Delete(tx *store.Tx, name []byte) error {
+	if t.Find(name) == nil {
+		return nil
+	}
+	return tx.Append(store.KindDropGroup, name)
+}
+
+// Apply implements store.State.
+func (t *Table) Apply(e store.Entry) error {
+	if e.Kind != store.KindGroup && e.Kind != store.KindDropGroup {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.version.Counter++
+	if e.Kind == store.KindDropGroup {
+		delete(t.byName, string(e.Payload))
+		return nil
+	}
+	config := new(wire.GroupConfig)
+	if err := json.Unmarshal(e.Payload, config); err != nil {
+		return err
+	}
+	t.byName[config.Name] = config
+	return nil
+}
+
+// Snapshot implements store.State.
+func (t *Table) Snapshot() func() []byte {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	configs := slices.Collect(maps.Values(t.byName))
+	return func() []byte { return wire.Marshal(configs) }
+}
+
+// Restore implements store.State.
+func (t *Table) Restore(encoded []byte) error {
+	var configs []*wire.GroupConfig
+	err := json.Unmarshal(encoded, &configs)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, config := range configs {
+		t.byName[config.Name] = config
+	}
+	return err
+}

@@ -1,0 +1,73 @@
+package broker
+
+import (
+	"sync"
+
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	// diskWorkers is how many reads may wait for the disk at once, each on a thread.
+	diskWorkers = 16
+	// workersPerSession leaves workers for other clients.
+	workersPerSession = 4
+	maxJobsPerSession = 1 << 17
+)
+
+// workers bounds the requests that wait for the disk.
+type workers struct {
+	slots   chan struct{}
+	running sync.WaitGroup
+}
+
+func newWorkers() *workers { return &workers{slots: make(chan struct{}, diskWorkers)} }
+
+var errTooManyRequests = wire.Errorf(wire.SystemBusy, "this connection has too many requests waiting; try again later")
+
+// jobs is one connection's queue of work that may wait for the disk.
+type jobs struct {
+	conn    *remoting.Conn
+	workers *workers
+
+	mu      sync.Mutex
+	queue   []func()
+	running int
+}
+
+func (j *jobs) add(job func()) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if len(j.queue) >= maxJobsPerSession {
+		return errTooManyRequests
+	}
+	j.queue = append(j.queue, job)
+	if j.running < workersPerSession {
+		j.running++
+		j.workers.running.Go(j.work)
+	}
+	return nil
+}
+
+func (j *jobs) work() {
+	for job := j.next(); job != nil; job = j.next() {
+		// A peer that does not read gets no more responses made, and holds no slot.
+		if j.conn.AwaitRoom() {
+			j.workers.slots <- struct{}{}
+			job()
+			<-j.workers.slots
+		}
+	}
+}
+
+func (j *jobs) next() (job func()) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if len(j.queue) == 0 {
+		j.queue = nil
+		j.running--
+		return nil
+	}
+	job, j.queue[0], j.queue = j.queue[0], nil, j.queue[1:]
+	return job
+}

@@ -1,0 +1,108 @@
+package broker
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/broker/group"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// membership serves the requests by which clients join groups and share out queues.
+type membership struct {
+	store   *store.Store
+	groups  groupPolicy
+	members *group.Members
+	locks   *group.Locks
+	routes  routeWaiter
+	logger  *slog.Logger
+}
+
+func (h membership) handlers() handlers {
+	return handlers{
+		wire.ClientHeartbeat: h.heartbeat, wire.UnregisterClient: h.unregister, wire.GroupMembers: h.list,
+		wire.CheckClientConfig: h.check, wire.LockQueues: h.lock, wire.UnlockQueues: h.lock,
+	}
+}
+
+// heartbeat answers without the fields that would let a client leave its
+// subscriptions out of later ones.
+func (h membership) heartbeat(s *session, req *wire.Command) error {
+	var beat wire.Heartbeat
+	if err := wire.Unmarshal(req.Body, &beat); err != nil {
+		return err
+	}
+	who := wire.Connection{ClientID: beat.ClientID, Address: s.conn.RemoteAddr().String(), Language: req.Language.String(), Version: req.Version}
+	now := time.Now()
+	for _, producer := range beat.Producers {
+		h.members.JoinProducers(&s.client, who, producer.Group, now)
+	}
+	var changed []string
+	newRoutes := false
+	for _, consumer := range beat.Consumers {
+		config, newRoute, err := h.groups.admit(h.store, consumer.Group)
+		if config == nil { // the client's other groups must not suffer
+			h.logger.Warn("a client cannot join its group", "client", who.ClientID, "cause", err)
+			continue
+		}
+		if h.members.JoinConsumers(&s.client, who, consumer, now) && config.NotifyMembers {
+			changed = append(changed, consumer.Group)
+		}
+		newRoutes = newRoutes || newRoute
+	}
+	resp := req.Response()
+	answer := func() {
+		s.conn.Respond(resp)
+		for _, name := range changed {
+			h.members.Rebalance(name)
+		}
+	}
+	if newRoutes {
+		h.routes.then(s, answer)
+	} else {
+		answer()
+	}
+	return nil
+}
+
+func (h membership) unregister(s *session, req *wire.Command) error {
+	h.members.Leave(&s.client, group.Producer, req.Fields.Get("producerGroup"))
+	for _, name := range h.members.Leave(&s.client, group.Consumer, req.Fields.Get("consumerGroup")) {
+		h.members.Rebalance(name)
+	}
+	return s.respond(req, nil)
+}
+
+func (h membership) list(s *session, req *wire.Command) error {
+	name := req.Fields.Get("consumerGroup")
+	ids := h.members.ClientIDs(name)
+	if len(ids) == 0 {
+		return wire.Errorf(wire.SystemError, "no consumer of the group %.130q has sent a heartbeat yet", name)
+	}
+	return s.respond(req, wire.Marshal(wire.MemberList{ClientIDs: ids}))
+}
+
+// check lets a consumer learn at its start that its filter cannot be served.
+func (membership) check(s *session, req *wire.Command) error {
+	var asked wire.ClientCheck
+	if err := wire.Unmarshal(req.Body, &asked); err != nil {
+		return err
+	}
+	if err := group.Parse(asked.Subscription).Err; err != nil {
+		return err
+	}
+	return s.respond(req, nil)
+}
+
+func (h membership) lock(s *session, req *wire.Command) error {
+	var asked wire.LockRequest
+	if err := wire.Unmarshal(req.Body, &asked); err != nil {
+		return err
+	}
+	if req.Code == wire.UnlockQueues {
+		h.locks.Unlock(asked)
+		return s.respond(req, nil)
+	}
+	return s.respond(req, wire.Marshal(wire.LockResult{Granted: h.locks.Lock(asked, time.Now())}))
+}

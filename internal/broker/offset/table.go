@@ -1,0 +1,182 @@
+// Package offset keeps how far each consumer group has read each queue.
+package offset
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/apogee-mq/apogee/internal/store"
+)
+
+// byGroup holds offsets by group, then queue.
+type byGroup map[string]map[store.Queue]int64
+
+func (b byGroup) set(group string, q store.Queue, offset int64) {
+	if b[group] == nil {
+		b[group] = map[store.Queue]int64{}
+	}
+	b[group][q] = offset
+}
+
+func (b byGroup) remove(group string, q store.Queue) {
+	if delete(b[group], q); len(b[group]) == 0 {
+		delete(b, group)
+	}
+}
+
+// Table is the groups' offsets. It is a store.State. Every pull may commit one, so
+// commits gather in memory and enter the log together.
+type Table struct {
+	mu       sync.Mutex
+	logged   byGroup
+	unlogged byGroup
+}
+
+// NewTable returns an empty table.
+func NewTable() *Table { return &Table{logged: byGroup{}, unlogged: byGroup{}} }
+
+// Commit sets an offset, which the next Log writes.
+func (t *Table) Commit(group string, q store.Queue, offset int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if old, ok := t.get(group, q); !ok || old != offset {
+		t.unlogged.set(group, q, offset)
+	}
+}
+
+// Get returns a group's offset in a queue, if it has one.
+func (t *Table) Get(group string, q store.Queue) (int64, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.get(group, q)
+}
+
+func (t *Table) get(group string, q store.Queue) (int64, bool) {
+	if offset, ok := t.unlogged[group][q]; ok {
+		return offset, true
+	}
+	offset, ok := t.logged[group][q]
+	return offset, ok
+}
+
+// Readers returns, for each topic, the sorted groups that have an offset in it.
+func (t *Table) Readers() map[store.TopicID][]string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	readers := map[store.TopicID][]string{}
+	groups := slices.AppendSeq(slices.Collect(maps.Keys(t.logged)), maps.Keys(t.unlogged))
+	slices.Sort(groups)
+	for _, group := range slices.Compact(groups) {
+		for _, topic := range t.topics(group) {
+			readers[topic] = append(readers[topic], group)
+		}
+	}
+	return readers
+}
+
+// Topics returns the topics in which a group has an offset.
+func (t *Table) Topics(group string) []store.TopicID {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.topics(group)
+}
+
+func (t *Table) topics(group string) []store.TopicID {
+	topics := map[store.TopicID]bool{}
+	for _, offsets := range []byGroup{t.logged, t.unlogged} {
+		for q := range offsets[group] {
+			topics[q.Topic] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(topics))
+}
+
+// Log appends the offsets that are not in the log yet.
+func (t *Table) Log(tx *store.Tx) error {
+	t.mu.Lock()
+	var payloads [][]byte
+	for group, offsets := range t.unlogged {
+		// A commit can race with the deletion of its topic.
+		maps.DeleteFunc(offsets, func(q store.Queue, _ int64) bool { return !tx.HasTopic(q.Topic) })
+		if len(offsets) == 0 {
+			delete(t.unlogged, group)
+		}
+		payloads = encode(payloads, group, offsets)
+	}
+	t.mu.Unlock()
+	for _, payload := range payloads {
+		if err := tx.Append(store.KindOffsets, payload); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Forget deletes a group's offsets.
+func Forget(tx *store.Tx, group string) error {
+	return tx.Append(store.KindOffsets, appendHead(nil, group, 0))
+}
+
+// Apply implements store.State.
+func (t *Table) Apply(e store.Entry) error {
+	switch e.Kind {
+	case store.KindOffsets:
+		return t.Restore(e.Payload)
+	case store.KindDropTopic:
+		topic, _ := store.CutTopicID(e.Payload)
+		t.dropTopic(topic)
+	}
+	return nil
+}
+
+func (t *Table) dropTopic(topic store.TopicID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, all := range []byGroup{t.logged, t.unlogged} {
+		for group, offsets := range all {
+			for q := range offsets {
+				if q.Topic == topic {
+					all.remove(group, q)
+				}
+			}
+		}
+	}
+}
+
+// Snapshot implements store.State.
+func (t *Table) Snapshot() func() []byte {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	logged := make(byGroup, len(t.logged))
+	for group, offsets := range t.logged {
+		logged[group] = maps.Clone(offsets)
+	}
+	return func() []byte {
+		var payloads [][]byte
+		for group, offsets := range logged {
+			payloads = encode(payloads, group, offsets)
+		}
+		return slices.Concat(payloads...)
+	}
+}
+
+// Restore implements store.State. A snapshot is laid out like an entry.
+func (t *Table) Restore(encoded []byte) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for group, rows := range blocks(encoded) {
+		if len(rows) == 0 {
+			delete(t.logged, group)
+			delete(t.unlogged, group)
+		}
+		for row := range slices.Chunk(rows, rowSize) {
+			q, offset := decodeRow(row)
+			t.logged.set(group, q, offset)
+			if pending, ok := t.unlogged[group][q]; ok && pending == offset {
+				t.unlogged.remove(group, q)
+			}
+		}
+	}
+	return nil
+}

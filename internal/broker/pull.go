@@ -1,0 +1,171 @@
+package broker
+
+import (
+	"errors"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/broker/group"
+	"github.com/apogee-mq/apogee/internal/broker/pull"
+	"github.com/apogee-mq/apogee/internal/selector"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// The bounds of one pull, whatever it asks for.
+const (
+	maxPullCount     = 1024
+	defaultPullBytes = 256 << 10
+	maxPullBytes     = 1 << 20
+	maxPullWait      = 2 * time.Minute
+)
+
+// puller serves pulls.
+type puller struct {
+	data    *data
+	groups  groupPolicy
+	members *group.Members
+	lot     *pull.Lot
+}
+
+func (h *puller) handlers() handlers { return handlers{wire.Pull: h.pull, wire.LitePull: h.pull} }
+
+// openPull is a pull that has not been answered yet.
+type openPull struct {
+	*puller
+	session  *session
+	resp     wire.Command
+	request  pull.Request
+	asked    int64 // the offset that the consumer gave
+	deadline time.Time
+}
+
+func (h *puller) pull(s *session, req *wire.Command) error {
+	args := req.Args()
+	groupName, topicName, queueID := args.Bytes("consumerGroup"), args.Bytes("topic"), args.Int32("queueId")
+	flags, commitOffset := args.Int32("sysFlag"), args.Int64Or("commitOffset", -1)
+	waitMs := min(args.Int64Or("suspendTimeoutMillis", 0), maxPullWait.Milliseconds())
+	p := &openPull{puller: h, session: s, asked: args.Int64("queueOffset")}
+	p.request = pull.Request{Offset: p.asked, MaxCount: int(min(max(args.Int32("maxMsgNums"), 1), maxPullCount)), MaxBytes: defaultPullBytes}
+	if limit := args.Int64Or("maxMsgBytes", 0); limit > 0 {
+		p.request.MaxBytes = int(min(limit, maxPullBytes))
+	}
+	if err := args.Err(); err != nil {
+		return err
+	}
+
+	config, err := h.groups.find(h.data.store, groupName)
+	if err != nil {
+		return err
+	}
+	t, err := h.data.topic(topicName)
+	switch {
+	case err != nil:
+		return err
+	case !config.Consume:
+		return wire.Errorf(wire.NoPermission, "the group %s may not consume: its consumeEnable is false", config.Name)
+	case t.Perm&wire.PermRead == 0:
+		return wire.Errorf(wire.NoPermission, "the topic %s may not be read: its perm is %d", t.Name, t.Perm)
+	case queueID < 0 || queueID >= t.ReadQueues:
+		return wire.Errorf(wire.BadParameter, "the topic %s has %d read queues on this broker, so no queue %d", t.Name, t.ReadQueues, queueID)
+	}
+	p.request.Queue = t.Queue(queueID)
+	if p.request.Tags, err = h.filter(s, req, flags, config, t.Name); err != nil {
+		return err
+	}
+	// Only now: on waking, this offset would be older than the group's.
+	if flags&wire.PullCommits != 0 && commitOffset >= 0 {
+		h.data.offsets.Commit(config.Name, p.request.Queue, commitOffset)
+	}
+	if flags&wire.PullMayWait != 0 && waitMs > 0 {
+		p.deadline = time.Now().Add(time.Duration(waitMs) * time.Millisecond)
+	}
+	p.resp.RespondTo(req)
+	p.serve(false)
+	return nil
+}
+
+// filter returns the tags that a pull wants: its own, or its heartbeat's.
+func (h *puller) filter(s *session, req *wire.Command, flags int32, config *wire.GroupConfig, topic string) (*selector.Tags, error) {
+	if flags&wire.PullHasSubscription != 0 {
+		own := group.Parse(wire.Subscription{Topic: topic, Expression: req.Fields.Get("subscription"), Type: req.Fields.Get("expressionType")})
+		return own.Tags, own.Err
+	}
+	args := req.Args()
+	known, model, ok := h.members.Subscription(&s.client, config.Name, topic)
+	switch {
+	case !ok:
+		return nil, wire.Errorf(wire.NoSubscription, "no heartbeat has subscribed the group %s to %s yet", config.Name, topic)
+	case args.Int64Or("subVersion", 0) > known.Version:
+		return nil, wire.Errorf(wire.StaleSubscription, "no heartbeat has brought the newest subscription of the group %s to %s yet", config.Name, topic)
+	case model == wire.Broadcasting && !config.Broadcast:
+		return nil, wire.Errorf(wire.NoPermission, "the group %s may not broadcast: its consumeBroadcastEnable is false", config.Name)
+	}
+	return known.Tags, known.Err
+}
+
+// serve answers the pull, parks it, or passes it to a goroutine that may block.
+func (p *openPull) serve(mayBlock bool) {
+	result, err := pull.Read(p.data.store, p.request, mayBlock)
+	switch {
+	case errors.Is(err, store.ErrWouldBlock):
+		err = p.offload()
+	case err != nil:
+	case result.Status != pull.Found && result.Status != pull.OutOfRange && result.Next == result.End && time.Now().Before(p.deadline):
+		p.request.Offset = result.Next
+		err = p.park()
+	default:
+		p.respond(result)
+	}
+	p.refuse(err)
+}
+
+func (p *openPull) offload() error { return p.session.jobs.add(func() { p.serve(true) }) }
+
+func (p *openPull) refuse(err error) {
+	if err != nil {
+		p.session.conn.Respond(fail(&p.resp, err))
+	}
+}
+
+func (p *openPull) park() error {
+	q, offset := p.request.Queue, p.request.Offset
+	grown := func() bool {
+		_, end := p.data.store.Bounds(q)
+		return end > offset
+	}
+	if !p.lot.Park(&p.session.parked, q, time.Until(p.deadline), grown, p.resume) {
+		return errTooManyRequests
+	}
+	return nil
+}
+
+func (p *openPull) resume() {
+	switch {
+	case p.data.topics.ByID(p.request.Queue.Topic) == nil:
+		p.refuse(store.ErrNoTopic)
+	case p.session.conn.BackedUp():
+		p.refuse(p.offload())
+	default:
+		p.serve(false)
+	}
+}
+
+func (p *openPull) respond(result pull.Result) {
+	resp := &p.resp
+	resp.Fields.AddInt("nextBeginOffset", result.Next)
+	resp.Fields.AddInt("minOffset", result.Oldest)
+	resp.Fields.AddInt("maxOffset", result.End)
+	resp.Fields.Add("suggestWhichBrokerId", "0")
+	switch {
+	case result.Status == pull.Found:
+		p.session.conn.RespondWith(resp, result.Batch.Records, result.Batch.Release)
+		return
+	case result.Status == pull.OutOfRange:
+		resp.Code, resp.Remark = wire.PullOffsetMoved, "the offset is outside the queue"
+	case result.Status == pull.Filtered || result.Next != p.asked:
+		resp.Code = wire.PullRetry
+	default:
+		resp.Code = wire.PullNotFound
+	}
+	p.session.conn.Respond(resp)
+}

@@ -1,0 +1,116 @@
+package pull
+
+import (
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/store"
+)
+
+// MaxParked is how many pulls one owner may have waiting.
+const MaxParked = 1 << 17
+
+// Lot holds pulls until their queue grows or their time is up.
+type Lot struct {
+	mu       sync.Mutex
+	byQueue  map[store.Queue]waiters
+	resuming sync.WaitGroup
+}
+
+// Owner is whoever parks pulls, such as a connection. Its zero value is ready.
+type Owner struct {
+	parked waiters // guarded by Lot.mu
+	gone   bool
+}
+
+type waiters map[*waiter]struct{}
+
+type waiter struct {
+	queue  store.Queue
+	owner  *Owner
+	timer  *time.Timer
+	resume func()
+}
+
+// NewLot returns an empty lot.
+func NewLot() *Lot { return &Lot{byQueue: map[store.Queue]waiters{}} }
+
+// Park has resume called once, on another goroutine, when the queue grows or the
+// wait is over; not at all if the owner is dismissed first. grown is asked once the
+// pull is parked, in case the queue grew just before. Park returns false if the
+// owner has too many pulls waiting.
+func (l *Lot) Park(owner *Owner, q store.Queue, wait time.Duration, grown func() bool, resume func()) bool {
+	w := &waiter{queue: q, owner: owner, resume: resume}
+	l.mu.Lock()
+	if owner.gone || len(owner.parked) >= MaxParked {
+		defer l.mu.Unlock()
+		return owner.gone
+	}
+	if owner.parked == nil {
+		owner.parked = waiters{}
+	}
+	if l.byQueue[q] == nil {
+		l.byQueue[q] = waiters{}
+	}
+	owner.parked[w], l.byQueue[q][w] = struct{}{}, struct{}{}
+	w.timer = time.AfterFunc(wait, func() { l.wakeOne(w) })
+	l.mu.Unlock()
+	if grown() {
+		l.wakeOne(w)
+	}
+	return true
+}
+
+func (l *Lot) wakeOne(w *waiter) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if _, parked := w.owner.parked[w]; parked {
+		l.remove(w)
+		l.resuming.Go(w.resume)
+	}
+}
+
+// Wake resumes the pulls that wait on the given queues.
+func (l *Lot) Wake(queues []store.Queue) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var woken []*waiter
+	for _, q := range queues {
+		for w := range l.byQueue[q] {
+			l.remove(w)
+			woken = append(woken, w)
+		}
+	}
+	if len(woken) > 0 {
+		l.resumeAll(woken)
+	}
+}
+
+func (l *Lot) resumeAll(woken []*waiter) {
+	l.resuming.Go(func() {
+		for _, w := range woken {
+			w.resume()
+		}
+	})
+}
+
+// Dismiss drops an owner's pulls, now and later.
+func (l *Lot) Dismiss(owner *Owner) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	owner.gone = true
+	for w := range owner.parked {
+		l.remove(w)
+	}
+}
+
+// Wait waits for the pulls that are being resumed. Dismiss every owner first.
+func (l *Lot) Wait() { l.resuming.Wait() }
+
+func (l *Lot) remove(w *waiter) {
+	w.timer.Stop()
+	delete(w.owner.parked, w)
+	if delete(l.byQueue[w.queue], w); len(l.byQueue[w.queue]) == 0 {
+		delete(l.byQueue, w.queue)
+	}
+}

@@ -1,0 +1,70 @@
+// Package pull answers consumers' reads of a queue, and holds the ones that wait
+// for a message.
+package pull
+
+import (
+	"errors"
+
+	"github.com/apogee-mq/apogee/internal/selector"
+	"github.com/apogee-mq/apogee/internal/store"
+)
+
+// Request is one read of a queue.
+type Request struct {
+	Queue    store.Queue
+	Offset   int64
+	MaxCount int
+	MaxBytes int
+	Tags     *selector.Tags
+}
+
+// Status says how a read went.
+type Status uint8
+
+// The outcomes of a read.
+const (
+	Found      Status = iota
+	AtEnd             // nothing is at the offset yet
+	Filtered          // every message that was looked at was unwanted
+	OutOfRange        // the consumer must go on from Next
+)
+
+// Result is the outcome of a read.
+type Result struct {
+	Status      Status
+	Next        int64
+	Oldest, End int64
+	Batch       *store.Batch // if Found; the caller releases it
+}
+
+// Read reads a queue. Unless mayBlock is set, it fails with store.ErrWouldBlock
+// rather than wait for the disk.
+func Read(from *store.Store, req Request, mayBlock bool) (Result, error) {
+	r := Result{Status: AtEnd, Next: req.Offset}
+	r.Oldest, r.End = from.Bounds(req.Queue)
+	if inRange := min(max(req.Offset, r.Oldest), r.End); inRange != req.Offset {
+		r.Status, r.Next = OutOfRange, inRange
+	}
+	if r.Status == OutOfRange || req.Offset == r.End {
+		return r, nil
+	}
+	read := store.ReadRequest{Queue: req.Queue, From: req.Offset, To: r.End, MaxCount: req.MaxCount, MaxBytes: req.MaxBytes, MayBlock: mayBlock}
+	if req.Tags != nil {
+		read.Match = req.Tags.Match
+	}
+	batch, err := from.Read(read)
+	if errors.Is(err, store.ErrTrimmed) {
+		r.Status = Filtered // the next pull finds the new bounds
+		return r, nil
+	}
+	if err != nil {
+		return r, err
+	}
+	if r.Next = batch.Next; len(batch.Records) > 0 {
+		r.Status, r.Batch = Found, batch
+	} else {
+		r.Status = Filtered
+		batch.Release()
+	}
+	return r, nil
+}

@@ -1,0 +1,175 @@
+package broker
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/broker/group"
+	"github.com/apogee-mq/apogee/internal/broker/topic"
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// sender stores what producers send, and what consumers send back.
+type sender struct {
+	identity Identity
+	rules    Messaging
+	data     *data
+	groups   groupPolicy
+	locks    *group.Locks
+}
+
+func (h *sender) handlers() handlers {
+	return handlers{wire.Send: h.send, wire.SendV2: h.send, wire.SendBatch: h.send, wire.SendBack: h.sendBack}
+}
+
+// sendFields names the fields of a send. The Go client spells them out; Java
+// clients use letters.
+type sendFields struct {
+	topic, template, templateQueues, queueID, sysFlag, bornTime, flag, properties, reconsumeTimes, maxReconsumeTimes, batch string
+}
+
+var (
+	longSendFields = sendFields{
+		"topic", "defaultTopic", "defaultTopicQueueNums", "queueId", "sysFlag", "bornTimestamp", "flag",
+		"properties", "reconsumeTimes", "maxReconsumeTimes", "batch",
+	}
+	shortSendFields = sendFields{"b", "c", "d", "e", "f", "g", "h", "i", "j", "l", "m"}
+)
+
+// outgoing is a message on its way into the log.
+type outgoing struct {
+	message.Record
+	topic *topic.Topic
+	delay time.Duration
+}
+
+func (h *sender) send(s *session, req *wire.Command) error {
+	names := &shortSendFields
+	if req.Code == wire.Send {
+		names = &longSendFields
+	}
+	args := req.Args()
+	m := outgoing{Record: message.Record{
+		Topic: args.Bytes(names.topic), QueueID: args.Int32(names.queueID), SysFlag: args.Int32(names.sysFlag),
+		BornTime: args.Int64(names.bornTime), Flag: args.Int32(names.flag), ReconsumeTimes: args.Int32Or(names.reconsumeTimes, 0),
+		BornHost: s.conn.RemoteAddr(), StoreHost: h.identity.StoreHost, Body: req.Body,
+	}}
+	m.Properties, _ = req.Fields.Lookup(names.properties)
+	isBatch := args.BoolOr(names.batch, false) || req.Code == wire.SendBatch
+	if err := args.Err(); err != nil {
+		return err
+	}
+	if len(m.Body) > h.rules.MaxMessageSize {
+		return wire.Errorf(wire.MessageIllegal, "the body has %d bytes; this broker's maxMessageSize is %d", len(m.Body), h.rules.MaxMessageSize)
+	}
+	if len(m.Body) == 0 {
+		return wire.Errorf(wire.SystemError, "the message has no body")
+	}
+	asked, err := readProperties(&m.Record)
+	if err != nil {
+		return err
+	}
+	if isBatch {
+		return h.sendBatch(s, req, names, &m, asked)
+	}
+	if bytes.HasPrefix(m.Topic, []byte(wire.RetryPrefix)) {
+		err = h.aimRetry(req, names, &m, &asked)
+	} else {
+		err = h.aim(req, names, &m)
+	}
+	if err != nil {
+		return err
+	}
+
+	s.properties = h.stamp(s.properties[:0], m.Properties, asked)
+	if m.Properties = s.properties; asked.uniqueKey == nil {
+		asked.uniqueKey = message.AppendUniqueKey(nil, time.Now())
+		m.Properties = m.Properties.Add(message.PropUniqueKey, asked.uniqueKey)
+	}
+	h.delay(&m, asked.delayLevel)
+	m.BodyCRC = message.Checksum(m.Body)
+	end, err := h.data.store.Update(func(tx *store.Tx) error { return h.append(tx, &m) })
+	if err != nil {
+		return err
+	}
+	acknowledge(s.acks.add(req, end, true), &m.Record, asked.uniqueKey, m.Position)
+	return nil
+}
+
+// aim finds the message's topic, creating it if it may, and checks its queue.
+func (h *sender) aim(req *wire.Command, names *sendFields, m *outgoing) (err error) {
+	if m.topic = h.data.topics.Find(m.Topic); m.topic == nil {
+		if m.topic, err = h.autoCreate(req, names, string(m.Topic)); err != nil {
+			return err
+		}
+	}
+	return m.checkQueue()
+}
+
+func (m *outgoing) checkQueue() error {
+	if m.QueueID < 0 && m.topic.WriteQueues > 0 {
+		m.QueueID = rand.Int32N(m.topic.WriteQueues)
+	}
+	if m.QueueID < 0 || m.QueueID >= m.topic.Queues() {
+		return wire.Errorf(wire.BadParameter, "the topic %s has %d queues on this broker, so no queue %d", m.topic.Name, m.topic.Queues(), m.QueueID)
+	}
+	return nil
+}
+
+func (h *sender) autoCreate(req *wire.Command, names *sendFields, name string) (created *topic.Topic, err error) {
+	if err := topic.CheckSendable(name); err != nil {
+		return nil, err
+	}
+	args := req.Args()
+	template := h.data.topics.Get(req.Fields.Get(names.template))
+	config, allowed := topic.FromTemplate(name, template, args.Int32Or(names.templateQueues, 0))
+	if !allowed || !h.rules.AutoCreateTopics {
+		return h.data.topic([]byte(name))
+	}
+	_, err = h.data.store.Update(func(tx *store.Tx) (err error) {
+		if err = tx.Admit(0, 0); err == nil {
+			created, err = h.data.topics.Ensure(tx, config)
+		}
+		return err
+	})
+	return created, err
+}
+
+// append puts a message in its queue, or holds it for its delay.
+func (h *sender) append(tx *store.Tx, m *outgoing) error {
+	if err := checkPropertiesSize(m.Properties); err != nil {
+		return err
+	}
+	if err := tx.Admit(1, m.Size()); err != nil {
+		return err
+	}
+	if m.delay == 0 {
+		return tx.Put(m.topic.ID, &m.Record)
+	}
+	// Retention has to copy what is pending, so the disk could never be freed of too much.
+	if _, pending := h.data.schedule.Backlog(); pending > h.data.store.DiskSize()/4 {
+		return wire.Errorf(wire.Unavailable, "delayed messages already take %d MiB, a quarter of the disk; wait for some to fall due", pending>>20)
+	}
+	// Now is rounded down, and a message must never be early.
+	return tx.Hold(m.topic.ID, &m.Record, tx.Now()+1+m.delay.Milliseconds())
+}
+
+// acknowledge fills in the response for the records at the given positions.
+func acknowledge(resp *wire.Command, first *message.Record, uniqueKey []byte, positions ...int64) {
+	resp.Fields.AddFunc("msgId", func(ids []byte) []byte {
+		for _, position := range positions {
+			ids = append(message.AppendOffsetID(ids, first.StoreHost, position), ',')
+		}
+		return ids[:len(ids)-1]
+	})
+	resp.Fields.AddInt("queueId", int64(first.QueueID))
+	resp.Fields.AddInt("queueOffset", first.QueueOffset)
+	if uniqueKey != nil {
+		resp.Fields.AddFunc("transactionId", func(b []byte) []byte { return append(b, uniqueKey...) })
+	}
+	resp.Fields.Add("MSG_REGION", "DefaultRegion")
+	resp.Fields.Add("TRACE_ON", "true")
+}

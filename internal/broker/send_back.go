@@ -1,0 +1,133 @@
+package broker
+
+import (
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/broker/topic"
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// A consumer asks for a retry in one of two ways. It names the failed message by
+// its log position (sendBack); if that fails, or if it consumes in order, it sends
+// a copy to the group's retry topic (aimRetry).
+
+// firstRetryLevel is the delay level of a first retry; each later one is a level higher.
+const firstRetryLevel = 3
+
+func (h *sender) sendBack(s *session, req *wire.Command) error {
+	args := req.Args()
+	name, position, level := args.Bytes("group"), args.Int64("offset"), int(args.Int32("delayLevel"))
+	maxRetries, originID := args.Int32Or("maxReconsumeTimes", -1), req.Fields.Get("originMsgId")
+	if err := args.Err(); err != nil {
+		return err
+	}
+	config, err := h.groups.find(h.data.store, name)
+	if err != nil {
+		return err
+	}
+	if config.RetryQueues <= 0 { // the group has chosen to have no retries
+		return s.respond(req, nil)
+	}
+	if maxRetries < 0 {
+		maxRetries = config.MaxRetries
+	}
+	resp := req.Response()
+	respond := func(err error) { s.finish(resp, err) }
+	return s.jobs.add(func() {
+		m, err := h.failedMessage(position, originID)
+		if err != nil {
+			respond(err)
+			return
+		}
+		if level == 0 {
+			level = firstRetryLevel + int(max(m.ReconsumeTimes, 0))
+		}
+		m.ReconsumeTimes++
+		end, err := h.appendRetry(&m, config, level, level < 0 || m.ReconsumeTimes > maxRetries)
+		if h.data.store.Flush(); err != nil {
+			respond(err)
+			return
+		}
+		h.data.store.AfterCommit(end, respond)
+	})
+}
+
+// failedMessage reads a message and marks it with where it came from.
+func (h *sender) failedMessage(position int64, originID string) (outgoing, error) {
+	stored, err := h.data.store.MessageAt(position)
+	if err != nil {
+		return outgoing{}, err
+	}
+	m := outgoing{Record: stored.Record}
+	offsetID, p := message.AppendOffsetID(nil, m.StoreHost, m.Position), m.Properties
+	// After a loss, another message may be where the consumer's was.
+	isID := func(id []byte) bool { return strings.EqualFold(originID, string(id)) }
+	if originID != "" && !isID(offsetID) && !isID(p.Get(message.PropUniqueKey)) && !isID(p.Get(message.PropOriginMessageID)) {
+		return m, wire.Errorf(wire.SystemError, "the message at log position %d is not %.80q", position, originID)
+	}
+	if p.Get(message.PropRetryTopic) == nil {
+		p = p.Add(message.PropRetryTopic, m.Topic)
+	}
+	if p.Get(message.PropOriginMessageID) == nil {
+		p = p.Add(message.PropOriginMessageID, offsetID)
+	}
+	m.Properties, m.StoreHost = p, h.identity.StoreHost
+	return m, nil
+}
+
+func (h *sender) appendRetry(m *outgoing, config *wire.GroupConfig, level int, dead bool) (end int64, err error) {
+	if err := h.retarget(m, config, dead); err != nil {
+		return 0, err
+	}
+	if !dead {
+		h.delay(m, level)
+	}
+	return h.data.store.Update(func(tx *store.Tx) error { return h.append(tx, m) })
+}
+
+// aimRetry is aim for a send to a retry topic.
+func (h *sender) aimRetry(req *wire.Command, names *sendFields, m *outgoing, asked *wishes) error {
+	config, err := h.groups.find(h.data.store, m.Topic[len(wire.RetryPrefix):])
+	if err != nil {
+		return err
+	}
+	args := req.Args()
+	maxRetries := args.Int32Or(names.maxReconsumeTimes, config.MaxRetries)
+	if err := args.Err(); err != nil {
+		return err
+	}
+	// An orderly consumer retries by itself, and sends only what it has given up on.
+	dead := m.ReconsumeTimes > maxRetries || h.locks.Held(config.Name, time.Now())
+	if dead {
+		asked.delayLevel = 0
+	} else if m.topic = h.data.topics.Find(m.Topic); m.topic != nil && m.checkQueue() == nil {
+		return nil
+	}
+	return h.retarget(m, config, dead)
+}
+
+// retarget points a message at a group's retries or dead letters, creating the
+// topic if need be.
+func (h *sender) retarget(m *outgoing, config *wire.GroupConfig, dead bool) error {
+	target := retryTopic(config)
+	if dead {
+		target = topic.Plain(wire.DeadLetterPrefix+config.Name, 1)
+		m.Properties = m.Properties.Without(delayProperties...)
+	}
+	_, err := h.data.store.Update(func(tx *store.Tx) (err error) {
+		m.topic, err = h.data.topics.Ensure(tx, target)
+		return err
+	})
+	if err == nil {
+		m.Topic, m.QueueID = []byte(target.Name), rand.Int32N(max(min(m.topic.ReadQueues, m.topic.WriteQueues), 1))
+	}
+	return err
+}
+
+func retryTopic(config *wire.GroupConfig) wire.TopicConfig {
+	return topic.Plain(wire.RetryPrefix+config.Name, max(config.RetryQueues, 1))
+}

@@ -1,0 +1,125 @@
+package broker
+
+import (
+	"errors"
+	"maps"
+
+	"github.com/apogee-mq/apogee/internal/broker/group"
+	"github.com/apogee-mq/apogee/internal/broker/pull"
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// handler serves one request on its connection's reader, so it must not wait. It
+// responds, arranges a response for later, or returns an error to respond with.
+type handler func(s *session, req *wire.Command) error
+
+type handlers map[wire.Code]handler
+
+// sessions is what all connections share.
+type sessions struct {
+	handlers handlers
+	data     *data
+	members  *group.Members
+	lot      *pull.Lot
+	workers  *workers
+}
+
+func newSessions(d *data, members *group.Members, lot *pull.Lot, families ...handlers) *sessions {
+	all := &sessions{handlers: handlers{}, data: d, members: members, lot: lot, workers: newWorkers()}
+	for _, family := range families {
+		maps.Copy(all.handlers, family)
+	}
+	return all
+}
+
+func (all *sessions) open(conn *remoting.Conn) remoting.Session {
+	s := &session{shared: all, conn: conn, acks: acks{conn: conn, store: all.data.store}}
+	s.jobs = jobs{conn: conn, workers: all.workers}
+	s.client.Rebalance = func(group string) { conn.Notify(wire.NewRequest(wire.MembersChanged, "consumerGroup", group)) }
+	return s
+}
+
+// wait waits for the work that closed sessions have left running.
+func (all *sessions) wait() {
+	all.lot.Wait()
+	all.workers.running.Wait()
+}
+
+// session is one client's connection.
+type session struct {
+	shared *sessions
+	conn   *remoting.Conn
+	client group.Client
+	parked pull.Owner
+	jobs   jobs
+
+	// These are the reader's alone.
+	acks       acks
+	properties []byte // scratch space for the message being sent
+}
+
+func (s *session) Handle(req *wire.Command) {
+	var err error
+	if handle := s.shared.handlers[req.Code]; handle != nil {
+		err = handle(s, req)
+	} else {
+		err = remoting.Unsupported(req)
+	}
+	if err != nil {
+		s.conn.Respond(fail(req.Response(), err))
+	}
+}
+
+func (s *session) Drained() { s.acks.settle() }
+
+func (s *session) Closed() {
+	s.shared.lot.Dismiss(&s.parked)
+	for _, name := range s.shared.members.Disconnect(&s.client) {
+		s.shared.members.Rebalance(name)
+	}
+}
+
+// respond answers with a body, which may be nil.
+func (s *session) respond(req *wire.Command, body []byte) error {
+	resp := req.Response()
+	resp.Body = body
+	s.conn.Respond(resp)
+	return nil
+}
+
+// commit appends to the log, and answers once that is committed.
+func (s *session) commit(req *wire.Command, change func(*store.Tx) error) error {
+	end, err := s.shared.data.store.Update(change)
+	if err == nil {
+		s.acks.add(req, end, false)
+	}
+	return err
+}
+
+// later answers from a goroutine that may wait for the disk.
+func (s *session) later(req *wire.Command, answer func(resp *wire.Command) error) error {
+	resp := req.Response()
+	return s.jobs.add(func() { s.finish(resp, answer(resp)) })
+}
+
+// finish sends a prepared response, or err in its place.
+func (s *session) finish(resp *wire.Command, err error) {
+	if err != nil {
+		fail(resp, err)
+	}
+	s.conn.Respond(resp)
+}
+
+// fail sets a response to the code that makes clients do the right thing about err.
+func fail(resp *wire.Command, err error) *wire.Command {
+	resp.Fail(err)
+	switch {
+	case errors.Is(err, store.ErrRefused):
+		resp.Code = wire.Unavailable // which every client retries on another broker
+	case errors.Is(err, store.ErrNoTopic):
+		resp.Code = wire.NoTopic
+	}
+	return resp
+}

@@ -1,0 +1,102 @@
+package timer
+
+import (
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/store"
+)
+
+const (
+	maxBatchCount = 512
+	maxBatchBytes = 1 << 20
+	// maxNap bounds a wait, since the wall clock can be set meanwhile.
+	maxNap = time.Second
+)
+
+// Deliverer releases the timers of a schedule as they fall due.
+type Deliverer struct {
+	Schedule *Schedule
+	Store    *store.Store
+	Now      func() time.Time
+	Logger   *slog.Logger
+}
+
+// Run delivers until stop is closed.
+func (d Deliverer) Run(stop <-chan struct{}) {
+	failing := false
+	for {
+		nap, err := d.step()
+		changed := d.Schedule.changed
+		if err != nil {
+			if !failing {
+				d.Logger.Warn("delayed messages have to wait", "cause", err)
+			}
+			nap, changed = maxNap, nil
+		}
+		failing = err != nil
+		select {
+		case <-stop:
+			return
+		case <-changed:
+		case <-time.After(nap):
+		}
+	}
+}
+
+// step releases one batch, and returns how long the next can wait.
+func (d Deliverer) step() (time.Duration, error) {
+	if err := d.Schedule.refill(d.Store); err != nil {
+		return 0, err
+	}
+	now := d.Now().UnixMilli()
+	due, next := d.Schedule.due(now, maxBatchCount)
+	if len(due) == 0 {
+		return time.Duration(min(next-now, maxNap.Milliseconds())) * time.Millisecond, nil
+	}
+	messages, size, err := d.read(due)
+	if len(messages) == 0 {
+		return 0, d.giveUp(due[0], err)
+	}
+	return 0, d.Store.Commit(func(tx *store.Tx) error {
+		if err := tx.Reserve(len(messages), size); err != nil {
+			return err
+		}
+		for i := range messages {
+			if !d.Schedule.isFirst(due[i]) { // an earlier one has come in meanwhile
+				return nil
+			}
+			if err := tx.Release(due[i], messages[i].TopicID, &messages[i].Record); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// read reads the timers' messages, up to the first that fails.
+func (d Deliverer) read(timers []store.Timer) (messages []store.Message, size int, err error) {
+	for _, t := range timers {
+		m, err := d.Store.HeldMessage(t)
+		if err != nil {
+			return messages, size, err
+		}
+		if messages, size = append(messages, m), size+m.Size(); size >= maxBatchBytes {
+			break
+		}
+	}
+	return messages, size, nil
+}
+
+// giveUp passes over a timer whose message is gone for good, so that it does not
+// hold up all later ones.
+func (d Deliverer) giveUp(t store.Timer, cause error) error {
+	if !errors.Is(cause, store.ErrNoMessage) && !errors.Is(cause, store.ErrTrimmed) {
+		return cause
+	}
+	if d.Schedule.abandon(t) { // if not, retention has just carried it forward
+		d.Logger.Error("a delayed message is damaged and will not be delivered", "cause", cause)
+	}
+	return nil
+}

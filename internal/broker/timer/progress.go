@@ -1,0 +1,51 @@
+package timer
+
+import (
+	"math"
+
+	"github.com/apogee-mq/apogee/internal/store"
+)
+
+var (
+	beforeAll = store.Timer{Due: math.MinInt64}
+	afterAll  = store.Timer{Due: math.MaxInt64}
+)
+
+// progress says which timers have been released, in constant space. Timers are
+// released strictly in order, so one release settles every timer that was in the
+// log by then and sorts no later.
+type progress struct {
+	// Steps has the last release, and before it those that were later in due time,
+	// each with the position of its release entry.
+	// There are several only after the clock has been set back.
+	Steps []store.Timer `json:"steps"`
+	// Floor is before every pending timer.
+	Floor store.Timer `json:"floor"`
+	Count int64       `json:"count"`
+	Bytes int64       `json:"bytes"`
+}
+
+func (p *progress) pending(t store.Timer) bool {
+	for _, s := range p.Steps {
+		if t.ID < s.Position && t.Compare(s) <= 0 {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *progress) hold(t store.Timer, size int) {
+	if t.Compare(p.Floor) <= 0 {
+		p.Floor = store.Timer{Due: t.Due, ID: t.ID - 1}
+	}
+	p.Count, p.Bytes = p.Count+1, p.Bytes+int64(size)
+}
+
+// release takes the timer as its release entry has it.
+func (p *progress) release(t store.Timer, size int) {
+	for len(p.Steps) > 0 && p.Steps[len(p.Steps)-1].Compare(t) <= 0 {
+		p.Steps = p.Steps[:len(p.Steps)-1]
+	}
+	p.Steps, p.Floor = append(p.Steps, t), t
+	p.Count, p.Bytes = max(p.Count-1, 0), max(p.Bytes-int64(size), 0)
+}

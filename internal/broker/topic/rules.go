@@ -1,0 +1,117 @@
+package topic
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	// MaxQueues is the most queues that a topic may have on one broker group.
+	MaxQueues = 65536
+	// maxAttributesSize bounds a topic's attributes, keys and values together.
+	maxAttributesSize = 16 << 10
+
+	readWrite = wire.PermRead | wire.PermWrite
+	allPerms  = readWrite | wire.PermInherit
+)
+
+// Stock keeps its own machinery in these, so no application uses them.
+var reserved = []string{
+	"SCHEDULE_TOPIC_XXXX", "RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_TRANS_OP_HALF_TOPIC",
+	"TRANS_CHECK_MAX_TIME_TOPIC", "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT",
+}
+
+// Plain returns the config of a topic that can be read and written.
+func Plain(name string, queues int32) wire.TopicConfig {
+	return wire.TopicConfig{Name: name, ReadQueues: queues, WriteQueues: queues, Perm: readWrite, FilterType: "SINGLE_TAG"}
+}
+
+// Template returns the config of the topic that auto-created ones are made from.
+func Template(queues int32) wire.TopicConfig {
+	config := Plain(wire.TemplateTopic, queues)
+	config.Perm = allPerms
+	return config
+}
+
+// FromTemplate returns the config of a topic that a send creates, or false if the
+// template, which may be nil, does not allow that.
+func FromTemplate(name string, template *Topic, queues int32) (wire.TopicConfig, bool) {
+	if template == nil || template.Perm&wire.PermInherit == 0 || min(queues, template.WriteQueues) < 1 {
+		return wire.TopicConfig{}, false
+	}
+	config := Plain(name, min(queues, template.WriteQueues))
+	config.Perm = template.Perm &^ wire.PermInherit
+	return config, true
+}
+
+// CheckSendable returns the error for a name that no producer may send to.
+func CheckSendable(name string) error {
+	if err := message.CheckTopicName(name); err != nil {
+		return wire.Errorf(wire.BadParameter, "%v", err)
+	}
+	if slices.Contains(reserved, name) {
+		return wire.Errorf(wire.NoPermission, "the topic %s is reserved for the broker; send to another", name)
+	}
+	return nil
+}
+
+// CheckEditable returns the error for a name that an operator may not create,
+// change or delete.
+func CheckEditable(name string) error {
+	if err := message.CheckTopicName(name); err != nil {
+		return wire.Errorf(wire.BadParameter, "%v", err)
+	}
+	if name == wire.TemplateTopic {
+		return wire.Errorf(wire.BadParameter, "%s follows the broker's config; set autoCreateTopicEnable and defaultTopicQueueNums there", name)
+	}
+	if slices.Contains(reserved, name) {
+		return wire.Errorf(wire.BadParameter, "the topic %s is reserved for the broker; choose another name", name)
+	}
+	return nil
+}
+
+// Check returns the error for a config that an operator may not set.
+func Check(config wire.TopicConfig) error {
+	if err := CheckEditable(config.Name); err != nil {
+		return err
+	}
+	if min(config.ReadQueues, config.WriteQueues) < 0 || max(config.ReadQueues, config.WriteQueues) > MaxQueues {
+		return wire.Errorf(wire.BadParameter, "%d read and %d write queues are out of range; each must be from 0 to %d",
+			config.ReadQueues, config.WriteQueues, MaxQueues)
+	}
+	if config.Perm&^allPerms != 0 {
+		return wire.Errorf(wire.BadParameter, "the permission %d is unknown; use 2 (write), 4 (read) or 6 (both)", config.Perm)
+	}
+	size := len(config.FilterType)
+	for key, value := range config.Attributes {
+		size += len(key) + len(value)
+	}
+	if size > maxAttributesSize {
+		return wire.Errorf(wire.BadParameter, "the attributes have %d bytes; the limit is %d", size, maxAttributesSize)
+	}
+	return nil
+}
+
+// EditAttributes returns attributes changed by edits of the form "+key=value,-key".
+func EditAttributes(attributes map[string]string, edits string) (map[string]string, error) {
+	edited := map[string]string{}
+	maps.Copy(edited, attributes)
+	for edit := range strings.FieldsFuncSeq(edits, func(r rune) bool { return r == ',' }) {
+		switch key, value, hasValue := strings.Cut(edit[1:], "="); {
+		case edit[0] == '+' && key != "" && hasValue:
+			edited[key] = value
+		case edit[0] == '-' && key != "" && !hasValue:
+			delete(edited, key)
+		default:
+			return nil, wire.Errorf(wire.BadParameter, "the attribute change %q is neither +key=value nor -key", edit)
+		}
+	}
+	if len(edited) == 0 {
+		return nil, nil
+	}
+	return edited, nil
+}

@@ -1,0 +1,194 @@
+// Package topic keeps a broker group's topics, and the rules for creating them.
+package topic
+
+import (
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// Topic is one incarnation of a topic. It is replaced, never changed.
+type Topic struct {
+	ID store.TopicID `json:"id"`
+	wire.TopicConfig
+}
+
+// Queues returns how many queues may hold messages.
+func (t *Topic) Queues() int32 { return max(t.ReadQueues, t.WriteQueues) }
+
+// Queue names one of the topic's queues to the store.
+func (t *Topic) Queue(id int32) store.Queue { return store.Queue{Topic: t.ID, ID: id} }
+
+// Observer hears of each change as it enters the log. It must not wait.
+type Observer interface {
+	TopicChanged(wire.TopicConfig, wire.DataVersion)
+	TopicDeleted(name string, version wire.DataVersion)
+}
+
+// Table is the topics that the log defines. It is a store.State.
+type Table struct {
+	mu       sync.RWMutex
+	byName   map[string]*Topic
+	byID     map[store.TopicID]*Topic
+	lastID   store.TopicID
+	version  wire.DataVersion
+	observer Observer
+}
+
+// NewTable returns an empty table. Its versions differ from those of a table that
+// was made at another time, given in ms.
+func NewTable(now int64) *Table {
+	return &Table{byName: map[string]*Topic{}, byID: map[store.TopicID]*Topic{}, version: wire.DataVersion{Timestamp: now}}
+}
+
+// Observe sets the observer of later changes.
+func (t *Table) Observe(observer Observer) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.observer = observer
+}
+
+// Get returns a topic, or nil.
+func (t *Table) Get(name string) *Topic {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.byName[name]
+}
+
+// Find is Get for a name in a request, without the copy.
+func (t *Table) Find(name []byte) *Topic {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.byName[string(name)]
+}
+
+// ByID returns a topic, or nil.
+func (t *Table) ByID(id store.TopicID) *Topic {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.byID[id]
+}
+
+// All returns a copy of the table.
+func (t *Table) All() wire.TopicTable {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	all := wire.TopicTable{Topics: make(map[string]wire.TopicConfig, len(t.byName)), Version: t.version}
+	for name, topic := range t.byName {
+		all.Topics[name] = topic.TopicConfig
+	}
+	return all
+}
+
+// Put creates or changes a topic.
+func (t *Table) Put(tx *store.Tx, config wire.TopicConfig) (*Topic, error) {
+	t.mu.RLock()
+	old, id := t.byName[config.Name], t.lastID+1
+	t.mu.RUnlock()
+	if old != nil {
+		if id = old.ID; reflect.DeepEqual(old.TopicConfig, config) {
+			return old, nil
+		}
+	}
+	err := write(tx, id, config)
+	return t.ByID(id), err
+}
+
+// Ensure creates a topic unless there is one of that name.
+func (t *Table) Ensure(tx *store.Tx, config wire.TopicConfig) (*Topic, error) {
+	if old := t.Get(config.Name); old != nil {
+		return old, nil
+	}
+	return t.Put(tx, config)
+}
+
+// Adopt gives a topic whose entry was lost a new one, with room for its messages.
+func Adopt(tx *store.Tx, orphan store.Orphan) error {
+	return write(tx, orphan.ID, Plain(orphan.Name, orphan.Queues))
+}
+
+func write(tx *store.Tx, id store.TopicID, config wire.TopicConfig) error {
+	return tx.Append(store.KindTopic, append(store.AppendTopicID(nil, id), wire.Marshal(config)...))
+}
+
+// Delete deletes a topic with its messages and offsets, if it exists.
+func (t *Table) Delete(tx *store.Tx, name string) error {
+	if old := t.Get(name); old != nil {
+		return tx.Append(store.KindDropTopic, store.AppendTopicID(nil, old.ID))
+	}
+	return nil
+}
+
+// Apply implements store.State.
+func (t *Table) Apply(e store.Entry) error {
+	if e.Kind != store.KindTopic && e.Kind != store.KindDropTopic {
+		return nil
+	}
+	id, config := store.CutTopicID(e.Payload)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.version.Counter++
+	if e.Kind == store.KindDropTopic {
+		t.remove(id)
+		return nil
+	}
+	topic := &Topic{ID: id}
+	if err := json.Unmarshal(config, &topic.TopicConfig); err != nil {
+		return err
+	}
+	t.add(topic)
+	if t.observer != nil {
+		t.observer.TopicChanged(topic.TopicConfig, t.version)
+	}
+	return nil
+}
+
+func (t *Table) add(topic *Topic) {
+	if old := t.byName[topic.Name]; old != nil {
+		delete(t.byID, old.ID)
+	}
+	t.byName[topic.Name], t.byID[topic.ID], t.lastID = topic, topic, max(t.lastID, topic.ID)
+}
+
+func (t *Table) remove(id store.TopicID) {
+	if old := t.byID[id]; old != nil {
+		delete(t.byID, id)
+		delete(t.byName, old.Name)
+		if t.observer != nil {
+			t.observer.TopicDeleted(old.Name, t.version)
+		}
+	}
+}
+
+type snapshot struct {
+	LastID store.TopicID `json:"lastId"`
+	Topics []*Topic      `json:"topics"`
+}
+
+// Snapshot implements store.State.
+func (t *Table) Snapshot() func() []byte {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	s := snapshot{t.lastID, slices.Collect(maps.Values(t.byID))}
+	return func() []byte { return wire.Marshal(s) }
+}
+
+// Restore implements store.State.
+func (t *Table) Restore(encoded []byte) error {
+	var s snapshot
+	if err := json.Unmarshal(encoded, &s); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.lastID = s.LastID
+	for _, topic := range s.Topics {
+		t.add(topic)
+	}
+	return nil
+}

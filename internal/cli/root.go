@@ -1,0 +1,41 @@
+// Package cli is the apogee command.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// Main runs the command that the process was started with, and returns its exit code.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
+	if err := rootCommand().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "apogee:", err)
+		return 1
+	}
+	return 0
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "apogee",
+		Short: "A message cluster for Apache RocketMQ's clients, in one binary",
+		Example: `  apogee dev                  run a name server and a broker on this machine
+  apogee send orders hello    send a message
+  apogee consume orders       read it`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+	})
+	root.AddCommand(devCommand(), nameServerCommand(), brokerCommand(), configCommand(), sendCommand(), consumeCommand(), versionCommand())
+	return root
+}
