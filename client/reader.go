@@ -56,7 +56,8 @@ type Reader struct {
 
 // OpenReader finds the topic's queues and where to begin in each, so a reader
 // FromLast misses nothing that is sent after it returns. If the topic does not
-// exist, the error matches ErrNoTopic. ctx bounds only the opening.
+// exist, the error matches ErrNoTopic; one that a send has just created can take
+// a moment to appear. ctx bounds only the opening.
 func OpenReader(ctx context.Context, config ReaderConfig) (*Reader, error) {
 	s, err := newSource(config)
 	if err != nil {
