@@ -9,7 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"strings"
+	"regexp"
 	"sync"
 	"testing"
 	"time"
@@ -121,9 +121,10 @@ func TestKillUnderLoad(t *testing.T) {
 			check(t, consumer.Commit(queues[0], 2))
 			check(t, consumer.close()) // or it would commit again after the restart
 			if stockSavesOffsetsOnATimer.applies(t) {
+				entry := regexp.MustCompile(`@` + group + `":\s*\{\s*"?0"?:\s*2\s*\}`)
 				eventually(t, "stock's file of offsets", func() error {
 					saved, err := os.ReadFile(filepath.Join(broker.StoreDir(), "config", "consumerOffset.json"))
-					return errors.Join(err, differs(strings.Contains(string(saved), group), true))
+					return errors.Join(err, differs(entry.Match(saved), true))
 				})
 			}
 			broker.Kill()

@@ -15,14 +15,6 @@ import (
 	"github.com/apogee-mq/apogee/test/testbed"
 )
 
-// checkRoundTrip sends to each queue of a new topic, and consumes it all.
-func checkRoundTrip(t *testing.T, c *cluster, l *library) []driver.Delivery {
-	t.Helper()
-	queues := c.newTopic(t, 2)
-	sent := c.producer(t, l).fill(t, "m", 3, queues...)
-	return c.open(t, l, driver.Options{Role: driver.Push, Topic: queues[0].Topic}).expect(t, sent...)
-}
-
 func TestBrokerAdvertisesHostName(t *testing.T) {
 	t.Parallel()
 	c := ownCluster(t)
@@ -42,7 +34,9 @@ func TestBrokerAdvertisesHostName(t *testing.T) {
 		return differs(must(c.admin.Brokers())(t), []driver.Broker{want})
 	})
 	eachOf(t, allLibraries, func(t *testing.T, l *library) {
-		for _, got := range checkRoundTrip(t, c, l) {
+		queue := c.newQueue(t)
+		sent := c.producer(t, l).fill(t, "m", 3, queue)
+		for _, got := range c.open(t, l, driver.Options{Role: driver.Push, Topic: queue.Topic}).expect(t, sent...) {
 			equal(t, "store host", got.StoreHost, fmt.Sprint("127.0.0.1:", port))
 		}
 	})
@@ -100,11 +94,18 @@ func TestOneNameServerIsDead(t *testing.T) {
 	dead, live := c.nameServers[0], c.nameServers[1]
 	dead.Kill()
 	check(t, c.brokers[0].Restart(t.Context())) // a broker too must start with such a list
+	c.nameServerAddrs = live.Addr()
+	check(t, c.connectAdmin(t))
 	eachOf(t, allLibraries, func(t *testing.T, l *library) {
 		for _, list := range []string{testbed.AddrList(dead, live), testbed.AddrList(live, dead)} {
-			view := *c
-			view.nameServerAddrs = list
-			checkRoundTrip(t, &view, l)
+			queue := c.newQueue(t)
+			producer := c.open(t, l, driver.Options{Role: driver.Producer, NameServers: list})
+			// Java 5.5.0 fails the call that finds a name server dead, and only then moves on.
+			eventually(t, "send through "+list, func() error {
+				_, err := producer.Send(driver.Sync, nil, text(queue.Topic, "found"))
+				return err
+			})
+			c.open(t, l, driver.Options{Role: driver.Push, Topic: queue.Topic, NameServers: list}).expect(t, "found")
 		}
 	})
 }

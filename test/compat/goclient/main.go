@@ -59,8 +59,9 @@ func main() {
 
 func (h *host) write(reply driver.Reply) {
 	h.mu.Lock()
-	defer h.mu.Unlock()
-	if err := h.replies.Encode(reply); err != nil {
+	err := h.replies.Encode(reply)
+	h.mu.Unlock()
+	if err != nil {
 		log.Fatalf("write reply: %v", err)
 	}
 }
