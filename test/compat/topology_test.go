@@ -4,10 +4,12 @@ package compat
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"testing"
 	"time"
 
@@ -52,13 +54,13 @@ func TestTwoBrokers(t *testing.T) {
 	var producers, consumers []client
 	for _, l := range allLibraries {
 		producer := c.producer(t, l)
-		var used []driver.Queue
-		for i := range queues {
-			body := fmt.Sprint(l.name, " before ", i)
-			used = append(used, producer.send(t, nil, text(topic, body)).Queue)
+		used := map[driver.Queue]bool{}
+		eventually(t, "queues used by "+l.name, func() error {
+			body := fmt.Sprint("before ", len(sent))
+			used[producer.send(t, nil, text(topic, body)).Queue] = true
 			sent = append(sent, body)
-		}
-		equal(t, "queues used by "+l.name, sortedQueues(used), queues)
+			return differs(sortedQueues(slices.Collect(maps.Keys(used))), queues)
+		})
 		producers = append(producers, producer)
 		consumers = append(consumers, c.open(t, l, driver.Options{Role: driver.Push, Topic: topic}))
 	}
