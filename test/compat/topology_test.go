@@ -102,12 +102,18 @@ func TestOneNameServerIsDead(t *testing.T) {
 		for _, list := range []string{testbed.AddrList(dead, live), testbed.AddrList(live, dead)} {
 			queue := c.newQueue(t)
 			producer := c.open(t, l, driver.Options{Role: driver.Producer, NameServers: list})
-			// Java 5.5.0 fails the call that finds a name server dead, and only then moves on.
+			// Java 5.5.0 picks a name server at random, and fails the send or start that finds it dead.
 			eventually(t, "send through "+list, func() error {
 				_, err := producer.Send(driver.Sync, nil, text(queue.Topic, "found"))
 				return err
 			})
-			c.open(t, l, driver.Options{Role: driver.Push, Topic: queue.Topic, NameServers: list}).expect(t, "found")
+			process, options := l.process(t), driver.Options{Role: driver.Push, Topic: queue.Topic, Group: uniqueName(t), NameServers: list}
+			var consumer client
+			eventually(t, "consumer's start through "+list, func() (err error) {
+				consumer, err = tryOpen(t, process, options)
+				return err
+			})
+			consumer.expect(t, "found")
 		}
 	})
 }

@@ -38,10 +38,17 @@ func (c *cluster) openIn(t *testing.T, p *driver.Process, options driver.Options
 	t.Helper()
 	options.NameServers = cmp.Or(options.NameServers, c.nameServerAddrs)
 	options.Group = cmp.Or(options.Group, uniqueName(t))
-	opened := must(p.Open(options))(t)
+	return must(tryOpen(t, p, options))(t)
+}
+
+func tryOpen(t *testing.T, p *driver.Process, options driver.Options) (client, error) {
+	opened, err := p.Open(options)
+	if err != nil {
+		return client{}, err
+	}
 	closeOnce := sync.OnceValue(opened.Close)
 	t.Cleanup(func() { _ = closeOnce() }) // the test may have killed its process
-	return client{opened, closeOnce}
+	return client{opened, closeOnce}, nil
 }
 
 func (c *cluster) producer(t *testing.T, l *library) client {
