@@ -11,6 +11,9 @@ const (
 	CommitOffset        Code = 15
 	PutTopic            Code = 17
 	AllTopics           Code = 21
+	UpdateBrokerConfig  Code = 25
+	GetBrokerConfig     Code = 26
+	RuntimeInfo         Code = 28
 	SearchOffset        Code = 29
 	MaxOffset           Code = 30
 	MinOffset           Code = 31

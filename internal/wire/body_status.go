@@ -1,0 +1,60 @@
+package wire
+
+// Requests that only Apogee's brokers serve. Stock answers them with NotSupported.
+const (
+	// GetStatus is answered with a BrokerStatus, even by a broker that serves nothing else.
+	GetStatus Code = 9101
+	// EnsureTopic creates the TopicConfig in its body, unless the topic exists.
+	EnsureTopic Code = 9102
+)
+
+// The keys that UpdateBrokerConfig can change on a running broker.
+const (
+	// KeyNameServers lasts until the broker restarts or reloads its config.
+	KeyNameServers = "namesrvAddr"
+	// KeyPermission is a Perm. It goes into the group's log, so it outlives a restart.
+	KeyPermission = "brokerPermission"
+	// KeyDraining, while true, takes the write bit from the group's routes, but
+	// refuses nothing. It goes into the group's log too.
+	KeyDraining = "brokerDraining"
+)
+
+// ReplicaState says what a broker is doing for its group.
+type ReplicaState string
+
+// The states of a broker.
+const (
+	Leading    ReplicaState = "leading"    // a master that serves
+	Following  ReplicaState = "following"  // a slave that is linked to its master
+	Detached   ReplicaState = "detached"   // a slave without a master, which serves reads
+	Recovering ReplicaState = "recovering" // either, while it serves nothing
+)
+
+// BrokerStatus answers GetStatus.
+type BrokerStatus struct {
+	State ReplicaState `json:"state"`
+	// Problem says why the broker is recovering or detached, or refuses sends.
+	Problem     string `json:"problem,omitempty"`
+	Synchronous bool   `json:"synchronous"` // a master that waits for its slaves
+	SyncFlush   bool   `json:"syncFlush"`
+	Permission  Perm   `json:"permission"`
+	Draining    bool   `json:"draining"`
+
+	StoreID   string `json:"storeId,omitempty"`
+	Epoch     uint64 `json:"epoch"`
+	End       int64  `json:"end"`
+	Committed int64  `json:"committed"`
+	// Damaged counts the ranges of the log that no replica has repaired yet.
+	Damaged       int   `json:"damaged"`
+	PendingTimers int64 `json:"pendingTimers"`
+
+	Slaves []SlaveStatus `json:"slaves,omitempty"` // those linked to a master
+}
+
+// SlaveStatus is a slave as its master sees it.
+type SlaveStatus struct {
+	ID       int64  `json:"id"`
+	Address  string `json:"address"`
+	Position int64  `json:"position"` // the log position that it has confirmed
+	InSync   bool   `json:"inSync"`
+}
