@@ -15,6 +15,9 @@ type Broker struct {
 	Network   Network
 	Storage   Storage
 	Messaging Messaging
+
+	Replication Replication
+	Permission  int // 4 allows pulls and 2 sends
 }
 
 // Identity places a broker in a cluster.
@@ -96,6 +99,8 @@ func DefaultBroker() Broker {
 			},
 			ClientTimeout: 120 * s,
 		},
+		Replication: Replication{MinInSync: 2, SlaveReadLagPercent: 40},
+		Permission:  6,
 	}
 }
 
@@ -116,9 +121,12 @@ func LoadBroker(src Sources) (Broker, Report, error) {
 }
 
 func loadBroker(file []entry, src Sources) (Broker, Report, error) {
-	c := DefaultBroker()
+	c := newBrokerDraft()
 	report, err := resolve(RoleBroker, c.keys(), file, src)
 	if err != nil {
+		return Broker{}, report, err
+	}
+	if err := c.settleReplication(&report); err != nil {
 		return Broker{}, report, err
 	}
 	if c.Storage.Dir == "" {
@@ -129,11 +137,11 @@ func loadBroker(file []entry, src Sources) (Broker, Report, error) {
 			"diskMaxUsedSpaceRatio (%d) is above diskSpaceWarningLevelRatio (%d), where sends are refused; raise the second to use more of the disk",
 			filling, full))
 	}
-	return c, report, nil
+	return c.Broker, report, nil
 }
 
 // keys binds each of a broker's keys to its field of c.
-func (c *Broker) keys() []key {
+func (c *brokerDraft) keys() []key {
 	id, net, store, msg := &c.Identity, &c.Network, &c.Storage, &c.Messaging
 	return slices.Concat([]key{
 		{name: "brokerClusterName", value: routeName(&id.Cluster)},
@@ -165,5 +173,7 @@ func (c *Broker) keys() []key {
 		{name: "defaultTopicQueueNums", value: integer(&msg.DefaultTopicQueues, 1, 65536)},
 		{name: "messageDelayLevel", value: delays(&msg.DelayLevels)},
 		{name: "channelExpiredTimeout", value: milliseconds(&msg.ClientTimeout, 100, math.MaxInt32)},
-	}, brokerGuards(), sharedGuards())
+		// The bits 1 (inherit) and 8 (priority) close nothing.
+		{name: "brokerPermission", value: integer(&c.Permission, 0, 15), off: words("6", "7", "14", "15")},
+	}, c.replicationKeys(), brokerGuards(), sharedGuards())
 }

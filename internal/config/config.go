@@ -3,8 +3,10 @@
 //
 // A value is read as its writer meant it, or refused with its place and the fix.
 // Keys that Apogee does not use only warn, except those that ask for protection or
-// replication that it lacks. docs/configuration.md is the reference.
+// failover that it lacks. docs/configuration.md is the reference.
 package config
+
+import "slices"
 
 // Sources says where settings come from. Flags override Env, which overrides File.
 type Sources struct {
@@ -28,6 +30,13 @@ type Effective struct {
 type Report struct {
 	Warnings []string // one line each, starting with the origin
 	Settings []Effective
+}
+
+const originDefault = "default"
+
+// origin tells where a key that the role reads got its value.
+func (r Report) origin(key string) string {
+	return r.Settings[slices.IndexFunc(r.Settings, func(s Effective) bool { return s.Key == key })].Origin
 }
 
 // Role is a kind of server, each with its own keys.
@@ -54,7 +63,7 @@ func (r Role) table() []key {
 	if r == RoleNameServer {
 		return new(NameServer).keys()
 	}
-	return new(Broker).keys()
+	return new(brokerDraft).keys()
 }
 
 // key is one row of a role's table.
@@ -63,7 +72,6 @@ type key struct {
 	alias string // another spelling that RocketMQ has used
 	value value
 
-	// For a guard, which may only be off:
-	lacks string  // the feature that it asks for
-	off   wordSet // the values that do not
+	lacks string  // for a guard, which may only be off: the feature that it asks for
+	off   wordSet // if set, no other value may be overlooked
 }

@@ -36,7 +36,7 @@ func wantRows(t *testing.T, heading string, starts []string) {
 }
 
 func TestDocsListEveryKey(t *testing.T) {
-	broker, nameServer := DefaultBroker(), DefaultNameServer()
+	broker, nameServer := newBrokerDraft(), DefaultNameServer()
 	broker.Storage.Dir = "~/store"
 	var guards []string
 	for heading, keys := range map[string][]key{"Broker keys": broker.keys(), "Name server keys": nameServer.keys()} {

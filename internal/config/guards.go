@@ -2,18 +2,16 @@ package config
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 )
 
-// A guard is a key that asks for protection or replication that Apogee lacks. To run
+// A guard is a key that asks for protection or failover that Apogee lacks. To run
 // without it would leave data less safe than its owner believes, so it may only be off.
 // Once the feature exists, its row moves to the role's table and gets a field.
 
 const (
 	accessControl = "access control"
 	encryption    = "TLS"
-	replication   = "replication"
 	failover      = "automatic failover"
 )
 
@@ -34,17 +32,11 @@ func sharedGuards() []key {
 
 func brokerGuards() []key {
 	return []key{
-		guard("brokerRole", replication, words("ASYNC_MASTER"), words("SYNC_MASTER", "SLAVE").has),
-		guard("brokerId", replication, words("0"), isInteger),
-		guard("inSyncReplicas", replication, words("1", "0"), isInteger),
-		guard("minInSyncReplicas", replication, words("1", "0"), isInteger),
-		switchGuard("allAckInSyncStateSet", replication),
-		switchGuard("duplicationEnable", replication),
+		switchGuard("allAckInSyncStateSet", failover),
+		switchGuard("duplicationEnable", "replication by an outside program"),
 		switchGuard("enableDLegerCommitLog", "DLedger replication"),
 		switchGuard("enableControllerMode", failover),
 		switchGuard("enableSlaveActingMaster", failover),
-		// 4 is the read bit and 2 the write bit; 1 (inherit) and 8 (priority) close nothing.
-		guard("brokerPermission", "closing a broker to reads or writes", words("6", "7", "14", "15"), isInteger),
 	}
 }
 
@@ -69,27 +61,14 @@ func guard(name, lacks string, off wordSet, on func(string) bool) key {
 		allowed: strings.Join(off, " or "),
 		get:     func() string { return current },
 		set: func(text string) error {
-			if n, err := strconv.Atoi(text); err == nil {
-				text = strconv.Itoa(n) // "00" is "0"
-			}
 			switch {
 			case off.has(text):
 				current = text
 				return nil
 			case on(text):
-				advice := ""
-				if lacks == replication { // or a slave would become a second master of its group
-					advice = " and give each broker its own brokerName"
-				}
-				return fmt.Errorf("asks for %s, which Apogee does not have yet; to run without it, write %s=%s%s",
-					lacks, name, off[0], advice)
+				return fmt.Errorf("asks for %s, which Apogee does not have yet; to run without it, write %s=%s", lacks, name, off[0])
 			}
 			return errNotAllowed
 		},
 	}}
-}
-
-func isInteger(text string) bool {
-	_, err := strconv.Atoi(text)
-	return err == nil
 }

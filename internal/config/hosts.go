@@ -69,6 +69,32 @@ func advertisedHost(p *string) value {
 	return optional(v)
 }
 
+func address(p *string) value {
+	return value{
+		allowed: "host:port",
+		get:     func() string { return *p },
+		set: func(text string) error {
+			parsed, ok := parseAddress(text)
+			if !ok {
+				return errNotAllowed
+			}
+			*p = parsed
+			return nil
+		},
+	}
+}
+
+// ParseNameServers reads a value of namesrvAddr that names at least one server.
+func ParseNameServers(text string) ([]string, error) {
+	var servers []string
+	k := key{name: "namesrvAddr", value: addresses(&servers)}
+	k.value.optional = false
+	if err := k.apply(entry{value: text, source: sourceFlag}); err != nil {
+		return nil, err
+	}
+	return servers, nil
+}
+
 func addresses(p *[]string) value {
 	v := list(p, "host:port, or several such as ns1:9876;ns2:9876", ";", parseAddress, func(s string) string { return s })
 	return optional(then(v, func() {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -55,7 +56,7 @@ func whyIgnored(role Role, e entry) string {
 
 // checkBuried looks for a setting inside an ignored line, as left by "export KEY=..."
 // or by appending to a file that lacks a final line break. It warns of each, and
-// refuses a guard that is turned on.
+// refuses one that asks for protection.
 func checkBuried(rows map[string]*key, e entry, warn func(string)) error {
 	if e.source != sourceFile {
 		return nil
@@ -72,8 +73,9 @@ func checkBuried(rows map[string]*key, e entry, warn func(string)) error {
 		if k == nil {
 			continue
 		}
-		if k.lacks != "" && !k.off.has(m[2]) {
-			return fmt.Errorf("the line holds %s, which asks for %s, but not at its start; give it its own line, or remove it", k.name, k.lacks)
+		if k.off != nil && !k.off.has(m[2]) {
+			return fmt.Errorf("the line holds %s, which asks for %s, but not at its start; give it its own line, or remove it",
+				k.name, cmp.Or(k.lacks, "more than its default"))
 		}
 		warn(k.name + " is ignored: it is not at the start of the line; give it its own line")
 	}

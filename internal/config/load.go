@@ -64,7 +64,7 @@ func resolve(role Role, keys []key, file []entry, src Sources) (Report, error) {
 		if i, written := winners[k.name]; written {
 			report.Settings = append(report.Settings, Effective{k.name, k.value.get(), entries[i].origin})
 		} else if k.lacks == "" {
-			report.Settings = append(report.Settings, Effective{k.name, k.value.get(), "default"})
+			report.Settings = append(report.Settings, Effective{k.name, k.value.get(), originDefault})
 		}
 	}
 	return report, nil

@@ -49,7 +49,13 @@ func TestEveryBrokerKeyReachesItsField(t *testing.T) {
 brokerClusterName=east
 brokerName=mq1.example.com
 brokerId=0
-brokerRole=ASYNC_MASTER
+brokerRole=SYNC_MASTER
+minInSyncReplicas=3
+haListenPort=20920
+brokerIP2=10.1.0.1
+slaveReadEnable=true
+accessMessageInMemoryMaxRatio=10
+brokerPermission=4
 bindAddress=[::1]
 listenPort=20911
 brokerIP1=mq_1.internal
@@ -83,6 +89,8 @@ channelExpiredTimeout=9000
 		Network{"::1", 20911, "mq_1.internal", []string{"ns1:9876", "[::1]:9877"}, 15 * s, 61 * s},
 		Storage{filepath.Clean("/data/store"), filepath.Clean("/fast/log"), 65536, true, s / 5, 3 * s / 2, 0, []int{4, 16}, 60, 80, true, 3 * s},
 		Messaging{1024, false, true, 4, []time.Duration{s, 2 * time.Minute, 3 * time.Hour, 96 * time.Hour}, 9 * s},
+		Replication{true, 3, 20920, "10.1.0.1", "", true, 10},
+		4,
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
@@ -145,8 +153,6 @@ func TestGuards(t *testing.T) {
 		"enableDLegerCommitLog": {"false", "true"}, "enableControllerMode": {"false", "true"},
 		"enableControllerInNamesrv": {"false", "true"}, "enableSlaveActingMaster": {"false", "true"},
 		"tls.server.mode": {"permissive", "enforcing"}, "-Dtls.server.mode": {"disabled", "enforcing"},
-		"brokerRole": {"async_master", "SLAVE"}, "brokerrole": {"ASYNC_MASTER # 主", "SYNC_MASTER"},
-		"brokerId": {"00", "1"}, "inSyncReplicas": {"1", "2"}, "minInSyncReplicas": {"1", "2"}, "brokerPermission": {"6", "4"},
 	} {
 		if _, _, err := loadText(key+"="+values[0], Sources{}); err != nil {
 			t.Errorf("%s=%s: %v", key, values[0], err)

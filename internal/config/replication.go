@@ -1,0 +1,120 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+)
+
+// Replication says how the brokers of one group keep their copies. A broker is a slave
+// if its Identity.ID is above 0.
+type Replication struct {
+	Synchronous         bool   // a master that waits for its slaves
+	MinInSync           int    // copies that a synchronous master needs, its own included
+	ListenPort          int    // 0 is Network.ListenPort+1
+	AdvertisedHost      string // what other replicas dial; empty is Network.AdvertisedHost
+	MasterAddress       string // host:port of the master's ListenPort; empty asks the name servers
+	SlaveRead           bool   // the master steers readers that lag to a slave
+	SlaveReadLagPercent int    // how far they must lag, as a share of the machine's memory
+}
+
+const (
+	asyncMaster = "ASYNC_MASTER"
+	syncMaster  = "SYNC_MASTER"
+	slave       = "SLAVE"
+
+	mostReplicas = 255
+)
+
+// brokerDraft is a Broker, with the keys that have no field of their own.
+type brokerDraft struct {
+	Broker
+	role           string
+	inSyncReplicas int
+	totalReplicas  int // 0 if not stated
+}
+
+func newBrokerDraft() *brokerDraft {
+	return &brokerDraft{Broker: DefaultBroker(), role: asyncMaster, inSyncReplicas: 1}
+}
+
+func (d *brokerDraft) replicationKeys() []key {
+	r := &d.Replication
+	return []key{
+		{name: "brokerRole", value: oneOf(&d.role, asyncMaster, syncMaster, slave), off: words(asyncMaster)},
+		{name: "brokerId", value: scaled(&d.Identity.ID, 1, 0, math.MaxInt32, ""), off: words("0")},
+		{name: "minInSyncReplicas", value: integer(&r.MinInSync, 0, mostReplicas), off: words("0", "1", "2")},
+		{name: "inSyncReplicas", value: integer(&d.inSyncReplicas, 0, mostReplicas), off: words("0", "1", "2")},
+		{name: "totalReplicas", value: integer(&d.totalReplicas, 0, mostReplicas)},
+		{name: "haListenPort", value: integer(&r.ListenPort, 0, math.MaxUint16)},
+		{name: "brokerIP2", value: advertisedHost(&r.AdvertisedHost)},
+		{name: "haMasterAddress", value: optional(address(&r.MasterAddress))},
+		{name: "slaveReadEnable", value: boolean(&r.SlaveRead)},
+		{name: "accessMessageInMemoryMaxRatio", value: scaled(&r.SlaveReadLagPercent, 1, 0, 100, "percent")},
+	}
+}
+
+// settleReplication fills in the fields that depend on several keys, and checks those
+// keys against each other.
+func (d *brokerDraft) settleReplication(report *Report) error {
+	r := &d.Replication
+	r.Synchronous = d.role == syncMaster
+	r.MinInSync = max(r.MinInSync, d.inSyncReplicas, 1)
+
+	needless := func(key, why string) {
+		if origin := report.origin(key); origin != originDefault {
+			report.Warnings = append(report.Warnings, fmt.Sprintf("%s: %s has no effect %s", origin, key, why))
+		}
+	}
+	if d.role == asyncMaster {
+		for _, key := range []string{"minInSyncReplicas", "inSyncReplicas", "totalReplicas"} {
+			needless(key, "on an ASYNC_MASTER, which waits for no slave; for that, write brokerRole=SYNC_MASTER")
+		}
+	}
+	if d.role != slave && r.MasterAddress != "" {
+		needless("haMasterAddress", "on a master")
+	}
+
+	var problems []error
+	refuse := func(key, format string, args ...any) {
+		problems = append(problems, fmt.Errorf("%s: %s", report.origin(key), fmt.Sprintf(format, args...)))
+	}
+	switch id := d.Identity.ID; {
+	case d.role == slave && id == 0:
+		refuse("brokerRole", "brokerRole=SLAVE needs a brokerId above 0; write brokerId=1 for a slave, or brokerRole=%s or %s for the master",
+			asyncMaster, syncMaster)
+	case d.role != slave && id != 0:
+		// RocketMQ takes the id as 0, so a slave whose file lacks its role becomes a second master.
+		refuse("brokerId", "brokerId=%d is a slave's, but brokerRole is %s; write brokerId=0 for the master, or brokerRole=SLAVE for a slave",
+			id, d.role)
+	}
+	if r.Synchronous && d.totalReplicas != 0 && d.totalReplicas < r.MinInSync {
+		refuse("totalReplicas", "totalReplicas=%d is below the %d copies that a send needs, so every send would be refused; "+
+			"add slaves and raise it, or lower minInSyncReplicas and inSyncReplicas", d.totalReplicas, r.MinInSync)
+	}
+	switch port := d.Network.ListenPort; {
+	case r.ListenPort == 0 && port == math.MaxUint16:
+		refuse("listenPort", "listenPort=%d leaves no port above it for replication; set haListenPort", port)
+	case r.ListenPort != 0 && r.ListenPort == port:
+		refuse("haListenPort", "haListenPort=%d is the same as listenPort; choose another, or remove it", port)
+	}
+	return errors.Join(problems...)
+}
+
+// oneOf is one of several words, in any letter case.
+func oneOf(p *string, choices ...string) value {
+	return value{
+		allowed: strings.Join(choices, " or "),
+		get:     func() string { return *p },
+		set: func(text string) error {
+			i := slices.IndexFunc(choices, func(choice string) bool { return strings.EqualFold(choice, text) })
+			if i < 0 {
+				return errNotAllowed
+			}
+			*p = choices[i]
+			return nil
+		},
+	}
+}
