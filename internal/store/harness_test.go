@@ -1,0 +1,343 @@
+package store_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/disk"
+	"github.com/apogee-mq/apogee/internal/disk/crashfs"
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/store"
+)
+
+const (
+	segmentSize = 8 << 10
+	ample       = 1 << 30
+	topic       = store.TopicID(1)
+)
+
+var queue = store.Queue{Topic: topic}
+
+// rig is a store with a stand-in for its owner. Tests run it in a synctest
+// bubble, where a sleep costs nothing and drives the background work.
+type rig struct {
+	*store.Store
+	t      *testing.T
+	config store.Config
+	ledger *ledger
+	logged logBuffer
+	// unread makes a group called "slow" hold on to every message.
+	unread atomic.Bool
+}
+
+// bubble runs a test on a rig that is not yet open, and closes that afterwards.
+func bubble(t *testing.T, test func(*testing.T, *rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{t: t, config: store.Config{
+			FS: crashfs.New(ample), Dir: "/store", SegmentSize: segmentSize,
+			FlushInterval: 500 * time.Millisecond, CommitTimeout: 2 * time.Second, Now: time.Now,
+			Retention: store.Retention{MaxAge: time.Hour, FillingPercent: 100, FullPercent: 100, Interval: time.Second},
+		}}
+		r.config.Logger = slog.New(slog.NewTextHandler(&r.logged, nil))
+		defer r.abandon()
+		test(t, r)
+	})
+}
+
+func everyHour() (hours []int) {
+	for hour := range 24 {
+		hours = append(hours, hour)
+	}
+	return hours
+}
+
+// pass lets time go by, and the background work finish.
+func pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+func (r *rig) must(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatalf("%v\n%s", err, &r.logged)
+	}
+}
+
+func (r *rig) fs() *crashfs.FS { return r.config.FS.(*crashfs.FS) }
+
+func (r *rig) tryOpen() error {
+	state := &ledger{Topics: map[store.TopicID]bool{}, Held: map[int64]bool{}}
+	s, err := store.Open(r.config, store.Features{
+		States: map[string]store.State{"ledger": state},
+		Unread: func(ends map[store.Queue]int64) []string {
+			if r.unread.Load() && len(ends) > 0 {
+				return []string{"slow"}
+			}
+			return nil
+		},
+		Pending: state.pending,
+		Grown:   func([]store.Queue) {},
+	})
+	if err == nil {
+		r.Store, r.ledger = s, state
+	}
+	return err
+}
+
+func (r *rig) open() {
+	r.t.Helper()
+	r.must(r.tryOpen())
+}
+
+// start opens a new store and creates the usual topic.
+func (r *rig) start() {
+	r.t.Helper()
+	r.open()
+	r.must(r.Commit(func(tx *store.Tx) error { return addTopic(tx, topic) }))
+}
+
+func (r *rig) close() {
+	r.t.Helper()
+	s := r.Store
+	r.Store = nil
+	r.must(s.Close())
+}
+
+// abandon ends a store whose files no longer matter.
+func (r *rig) abandon() {
+	if r.Store != nil {
+		_ = r.Close()
+		r.Store = nil
+	}
+}
+
+// crash ends the store and leaves the rig with an image of its files.
+func (r *rig) crash(image *crashfs.FS) {
+	r.abandon()
+	r.config.FS = image
+}
+
+func addTopic(tx *store.Tx, id store.TopicID) error {
+	return tx.Append(store.KindTopic, store.AppendTopicID(nil, id))
+}
+
+func dropTopic(tx *store.Tx, id store.TopicID) error {
+	return tx.Append(store.KindDropTopic, store.AppendTopicID(nil, id))
+}
+
+func note(tx *store.Tx, text string) error { return tx.Append(store.KindOffsets, []byte(text)) }
+
+func record(q store.Queue, body string) *message.Record {
+	return &message.Record{Topic: fmt.Appendf(nil, "topic-%d", q.Topic), QueueID: q.ID, Body: []byte(body)}
+}
+
+func put(tx *store.Tx, q store.Queue, body string) (position int64, err error) {
+	m := record(q, body)
+	if err = tx.Admit(1, m.Size()); err == nil {
+		err = tx.Put(q.Topic, m)
+	}
+	return m.Position, err
+}
+
+func hold(tx *store.Tx, q store.Queue, body string, due int64) (store.Timer, error) {
+	m := record(q, body)
+	err := tx.Hold(q.Topic, m, due)
+	return store.Timer{Due: due, ID: m.Position, Position: m.Position}, err
+}
+
+func release(tx *store.Tx, timer store.Timer, q store.Queue, body string) error {
+	return tx.Release(timer, q.Topic, record(q, body))
+}
+
+func (r *rig) send(q store.Queue, body string) (position int64, err error) {
+	defer synctest.Wait()
+	err = r.Commit(func(tx *store.Tx) (err error) {
+		position, err = put(tx, q, body)
+		return err
+	})
+	return position, err
+}
+
+func (r *rig) sendDelayed(body string) (timer store.Timer) {
+	r.t.Helper()
+	r.must(r.Commit(func(tx *store.Tx) (err error) {
+		timer, err = hold(tx, queue, body, math.MaxInt32)
+		return err
+	}))
+	return timer
+}
+
+func bodyAt(offset int64) string { return fmt.Sprintf("%0200d", offset) }
+
+// fill sends the usual queue's next messages, and returns their positions.
+func (r *rig) fill(count int) (positions []int64) {
+	r.t.Helper()
+	for range count {
+		_, next := r.Bounds(queue)
+		position, err := r.send(queue, bodyAt(next))
+		r.must(err)
+		positions = append(positions, position)
+	}
+	return positions
+}
+
+func (r *rig) batch(q store.Queue, from int64, count int, mayBlock bool) (*store.Batch, error) {
+	_, end := r.Bounds(q)
+	return r.Read(store.ReadRequest{Queue: q, From: from, To: end, MaxCount: count, MaxBytes: 1 << 20, MayBlock: mayBlock})
+}
+
+// bodies reads a queue from an offset to its end, or to the first error.
+func (r *rig) bodies(q store.Queue, from int64) (bodies []string, err error) {
+	for _, end := r.Bounds(q); from < end; {
+		b, err := r.batch(q, from, 7, true)
+		if err != nil {
+			return bodies, err
+		}
+		for _, raw := range b.Records {
+			var m message.Record
+			if _, err := m.Decode(raw); err != nil || m.QueueOffset != from || m.QueueID != q.ID {
+				return bodies, fmt.Errorf("offset %d of %v holds offset %d of queue %d (decoded: %t)", from, q, m.QueueOffset, m.QueueID, err == nil)
+			}
+			bodies, from = append(bodies, string(m.Body)), from+1
+		}
+		stuck := len(b.Records) == 0 || b.Next != from
+		b.Release()
+		if stuck {
+			return bodies, fmt.Errorf("a read of %v lost its place at offset %d", q, from)
+		}
+	}
+	return bodies, nil
+}
+
+// expect checks that the usual queue ends at end, and is intact from an offset on.
+func (r *rig) expect(from, end int64) {
+	r.t.Helper()
+	bodies, err := r.bodies(queue, from)
+	r.must(err)
+	if got := from + int64(len(bodies)); got != end {
+		r.t.Fatalf("the queue ends at %d, want %d\n%s", got, end, &r.logged)
+	}
+	for i, body := range bodies {
+		if body != bodyAt(from+int64(i)) {
+			r.t.Fatalf("offset %d holds %q", from+int64(i), body)
+		}
+	}
+}
+
+// delayed returns the bodies of the pending timers' messages, by timer id.
+func (r *rig) delayed() (map[int64]string, error) {
+	timers, err := r.Timers(store.Timer{Due: math.MinInt64}, math.MaxInt32, r.ledger.pending)
+	bodies := map[int64]string{}
+	for _, timer := range timers {
+		m, err := r.HeldMessage(timer)
+		if err != nil {
+			return nil, err
+		}
+		bodies[timer.ID] = string(m.Body)
+	}
+	return bodies, err
+}
+
+// files returns the paths in one of the store's folders, in order.
+func (r *rig) files(folder string) (paths []string) {
+	names, err := r.config.FS.List(filepath.Join(r.config.Dir, folder))
+	r.must(err)
+	for _, name := range names {
+		paths = append(paths, filepath.Join(r.config.Dir, folder, name))
+	}
+	return paths
+}
+
+// edit replaces a file with what change makes of its contents.
+func (r *rig) edit(path string, change func([]byte) []byte) {
+	r.t.Helper()
+	data, err := disk.ReadFile(r.config.FS, path)
+	r.must(err)
+	file, err := r.config.FS.Create(path)
+	r.must(err)
+	_, err = file.WriteAt(change(data), 0)
+	r.must(err)
+	r.must(file.Sync())
+	r.must(file.Close())
+}
+
+func (r *rig) expectLogged(text string) {
+	r.t.Helper()
+	if !strings.Contains(r.logged.String(), text) {
+		r.t.Errorf("the log does not say %q:\n%s", text, &r.logged)
+	}
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *logBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
+
+// ledger is a store.State that an entry applied twice, or not at all, shows in.
+type ledger struct {
+	mu     sync.Mutex
+	Topics map[store.TopicID]bool
+	Held   map[int64]bool
+	Notes  []string
+}
+
+func (l *ledger) Apply(e store.Entry) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	m, _ := store.Unpack(e)
+	switch e.Kind {
+	case store.KindTopic:
+		id, _ := store.CutTopicID(e.Payload)
+		l.Topics[id] = true
+	case store.KindDropTopic:
+		id, _ := store.CutTopicID(e.Payload)
+		delete(l.Topics, id)
+	case store.KindHeld:
+		l.Held[m.Timer.ID] = true
+	case store.KindReleased:
+		delete(l.Held, m.Timer.ID)
+	case store.KindOffsets:
+		l.Notes = append(l.Notes, string(e.Payload))
+	}
+	return nil
+}
+
+func (l *ledger) Snapshot() func() []byte {
+	encoded, _ := json.Marshal(l)
+	return func() []byte { return encoded }
+}
+
+func (l *ledger) Restore(encoded []byte) error { return json.Unmarshal(encoded, l) }
+
+func (l *ledger) pending(timer store.Timer) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.Held[timer.ID]
+}
+
+func (l *ledger) topics() []store.TopicID { return slices.Sorted(maps.Keys(l.Topics)) }
