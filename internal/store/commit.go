@@ -87,7 +87,9 @@ func (c *committer) run(stop <-chan struct{}, synced func(durable int64)) {
 			continue
 		}
 		if periodic {
+			c.syncing.Lock() // the janitor records positions too
 			c.check(c.meta.sync())
+			c.syncing.Unlock()
 		}
 		synced(c.log.Durable())
 	}

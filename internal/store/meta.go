@@ -9,6 +9,7 @@ import (
 	"hash/crc32"
 	"io"
 	"io/fs"
+	"path/filepath"
 
 	"github.com/apogee-mq/apogee/internal/disk"
 	"github.com/apogee-mq/apogee/internal/store/journal"
@@ -104,14 +105,17 @@ func readMeta(files disk.FS, path string) (latest stamp, found bool, err error) 
 func openMeta(files disk.FS, path string, s stamp, exists bool) (*metaFile, error) {
 	slot := s.seal(nil)
 	both := append(append(bytes.Clone(slot), make([]byte, metaSlotGap-metaSlotSize)...), slot...)
-	if !exists {
-		err := disk.WriteFile(files, path, func(w io.Writer) error {
+	var err error
+	if exists { // a first start may have been killed before its name was durable
+		err = files.SyncDir(filepath.Dir(path))
+	} else {
+		err = disk.WriteFile(files, path, func(w io.Writer) error {
 			_, err := w.Write(both)
 			return err
 		})
-		if err != nil {
-			return nil, err
-		}
+	}
+	if err != nil {
+		return nil, err
 	}
 	file, err := files.Open(path)
 	if err != nil {
