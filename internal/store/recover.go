@@ -54,6 +54,9 @@ func (s *Store) recover(config Config, dirs folders, features Features) error {
 	}
 
 	room := newSpace(config, dirs)
+	// Recovery has given back the room that was set aside. If it is gone, the next
+	// entry says so.
+	_ = s.log.Reserve(room.setAside)
 	s.commits = &committer{
 		log: s.log, index: s.index, meta: s.meta, space: room, grown: features.Grown,
 		syncFlush: config.SyncFlush, interval: config.FlushInterval, waiters: waiters{timeout: config.CommitTimeout},
@@ -152,7 +155,7 @@ func (s *Store) replay(m *machine, from int64, config Config, damage damageRepor
 	for i := range s.orphans {
 		s.orphans[i].Queues = m.index.QueueCount(s.orphans[i].ID)
 	}
-	if err := damage.checkSealed(m.history.bases()); err != nil {
+	if err := damage.checkLengths(m.history.bases(), from); err != nil {
 		return err
 	}
 	torn, err := s.log.Resume(m.history.openBase(), durable, end)
@@ -175,13 +178,15 @@ func (d damageReporter) report(damaged journal.Range) {
 		"file", d.log.Path(damaged.From), "positions", damaged.String())
 }
 
-// checkSealed reports sealed segments that are missing or too short.
-func (d damageReporter) checkSealed(bases []int64) error {
+// checkLengths reports segments that are missing or too short. The open one must
+// reach the position from which it has been replayed.
+func (d damageReporter) checkLengths(bases []int64, replayedFrom int64) error {
 	for _, base := range bases {
 		if err := d.log.Ensure(base); err != nil {
 			return err
 		}
 	}
+	bases = append(bases, replayedFrom)
 	for i := 1; i < len(bases); i++ {
 		missing, err := d.log.Missing(journal.Range{From: bases[i-1], To: bases[i]})
 		if err != nil {

@@ -147,7 +147,9 @@ func (r *retainer) carry(timers []Timer, segmentSize int64, sealedAt time.Time) 
 			if !r.features.Pending(timer) {
 				return nil
 			}
-			if err := tx.Reserve(1, len(e.Payload)); err != nil {
+			// On a disk that sends have filled, only the ballast has room for this.
+			room := e.End() - e.Position + tx.w.space.setAside
+			if err := tx.w.space.insist(func() error { return tx.w.log.Reserve(room) }); err != nil {
 				return err
 			}
 			return tx.Append(KindCarried, e.Payload)
