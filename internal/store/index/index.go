@@ -8,6 +8,7 @@ package index
 import (
 	"container/list"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"github.com/apogee-mq/apogee/internal/disk"
@@ -196,7 +197,7 @@ func (x *Index) Roll(base int64) {
 	x.eachQueue(func(q *queue) { x.open.runAt(q.name, q.next) })
 	s := &segment{base: x.open.base, end: base}
 	s.set(x.open)
-	x.sealed = append(x.sealed[:len(x.sealed):len(x.sealed)], s)
+	x.sealed = append(slices.Clip(x.sealed), s)
 	x.open, x.saved = newTable(base), savedPart{end: base}
 }
 

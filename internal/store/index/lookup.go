@@ -1,6 +1,7 @@
 package index
 
 import (
+	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -29,6 +30,10 @@ func (x *Index) Locate(dst []Location, q Queue, from, to int64, mayBlock bool) (
 				in, err = s.extent(q, mayBlock)
 				return err
 			})
+		}
+		if errors.Is(failure, ErrTrimmed) { // a later segment may still have it
+			failure = nil
+			return false
 		}
 		return in.end > from
 	})

@@ -161,6 +161,9 @@ func (x *Index) endsBefore(s *segment) (map[Queue]int64, error) {
 		}
 	}
 	previous, err := x.rebuild(sealed[i-1], previous)
+	if errors.Is(err, ErrTrimmed) {
+		return nil, nil
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,34 @@
+package index
+
+import (
+	"log/slog"
+	"testing"
+
+	"github.com/apogee-mq/apogee/internal/disk/crashfs"
+)
+
+func TestLocateBesideATrimFindsWhatIsRetained(t *testing.T) {
+	q := Queue{Topic: 1}
+	at := func(position int64) Location { return Location{Position: position, Size: 100} }
+	for _, trimAt := range []int64{0, 100, 200} {
+		// Four segments of one message each, whose files are missing. Retention takes
+		// the first two while the look-up rebuilds one.
+		var x *Index
+		x = New(Config{FS: crashfs.New(1 << 20), Dir: "/indexes", Logger: slog.New(slog.DiscardHandler),
+			Scan: func(from, to int64, into *Table) error {
+				if from == trimAt {
+					x.Trim(200, map[Queue]int64{q: 2})
+				}
+				if from < to {
+					into.Add(q, from/100, at(from))
+				}
+				return nil
+			}})
+		if err := x.Restore(nil, []int64{0, 100, 200, 300, 400}, 400); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := x.Locate(nil, q, 2, 3, true); err != nil || got[0] != at(200) {
+			t.Errorf("with a trim while scanning %d: got %v (%v)", trimAt, got, err)
+		}
+	}
+}
