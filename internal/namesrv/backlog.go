@@ -10,6 +10,7 @@ import (
 // update is the changes that go to a name server in one request.
 type update struct {
 	topics  map[string]*wire.TopicConfig // nil for a deleted one
+	whole   bool                         // a full registration was asked for
 	version wire.DataVersion
 	through uint64 // the number of the last change
 }
@@ -43,6 +44,18 @@ func (b *backlog) add(name string, topic *wire.TopicConfig, version wire.DataVer
 		b.unsent.topics = map[string]*wire.TopicConfig{}
 	}
 	b.unsent.topics[name] = topic
+	b.signal()
+}
+
+func (b *backlog) refresh() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.unsent.whole = true
+	b.unsent.through++
+	b.signal()
+}
+
+func (b *backlog) signal() {
 	select {
 	case b.filled <- struct{}{}:
 	default:
@@ -54,7 +67,7 @@ func (b *backlog) take() update {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	taken := b.unsent
-	b.unsent.topics, b.down = nil, false
+	b.unsent.topics, b.unsent.whole, b.down = nil, false, false
 	return taken
 }
 

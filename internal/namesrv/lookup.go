@@ -8,17 +8,6 @@ import (
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
-// group is the brokers of one name, by id. The first one's topics are the group's.
-type group []*broker
-
-func (g group) describe() wire.BrokerGroup {
-	addresses := make(map[int64]string, len(g))
-	for _, b := range g {
-		addresses[b.id] = b.address
-	}
-	return wire.BrokerGroup{Cluster: g[0].cluster, Name: g[0].name, Addresses: addresses}
-}
-
 // groups yields each group, under the table's lock.
 func (t *table) groups() iter.Seq[group] {
 	return func(yield func(group) bool) {
@@ -29,7 +18,8 @@ func (t *table) groups() iter.Seq[group] {
 			for size < len(rest) && rest[size].name == rest[0].name {
 				size++
 			}
-			if !yield(rest[:size]) {
+			first := rest[0]
+			if !yield(group{first.name, first.cluster, rest[:size], t.histories[first.name].storeID}) {
 				return
 			}
 			rest = rest[size:]
@@ -39,12 +29,21 @@ func (t *table) groups() iter.Seq[group] {
 
 func (t *table) route(topic string) (route wire.Route, found bool) {
 	for g := range t.groups() {
-		if q, ok := g[0].topics.get(topic); ok {
-			route.Brokers = append(route.Brokers, g.describe())
-			route.Queues = append(route.Queues, wire.QueueData{
-				BrokerName: g[0].name, ReadQueues: q.read, WriteQueues: q.write, Perm: q.perm, SysFlag: q.sysFlag,
-			})
+		lead := g.lead()
+		if lead == nil {
+			continue
 		}
+		q, ok := lead.topics.get(topic)
+		if !ok {
+			continue
+		}
+		if lead.id != wire.MasterID {
+			q.perm &^= wire.PermWrite
+		}
+		route.Brokers = append(route.Brokers, g.describeServing(lead))
+		route.Queues = append(route.Queues, wire.QueueData{
+			BrokerName: g.name, ReadQueues: q.read, WriteQueues: q.write, Perm: q.perm, SysFlag: q.sysFlag,
+		})
 	}
 	return route, len(route.Queues) > 0
 }
@@ -52,19 +51,33 @@ func (t *table) route(topic string) (route wire.Route, found bool) {
 func (t *table) clusterInfo() wire.ClusterInfo {
 	info := wire.ClusterInfo{Groups: map[string]wire.BrokerGroup{}, Clusters: map[string][]string{}}
 	for g := range t.groups() {
-		info.Groups[g[0].name] = g.describe()
-		info.Clusters[g[0].cluster] = append(info.Clusters[g[0].cluster], g[0].name)
+		info.Groups[g.name] = g.describe()
+		info.Clusters[g.cluster] = append(info.Clusters[g.cluster], g.name)
 	}
 	return info
 }
 
 func (t *table) members(cluster, name string) wire.BrokerGroup {
 	for g := range t.groups() {
-		if g[0].name == name {
+		if g.name == name {
 			return g.describe()
 		}
 	}
 	return wire.BrokerGroup{Cluster: cluster, Name: name, Addresses: map[int64]string{}}
+}
+
+func (t *table) replicas(name string) wire.ReplicaSet {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	h := t.histories[name]
+	set := wire.ReplicaSet{StoreID: h.storeID, Epoch: h.furthest.epoch, Position: h.furthest.position, HadSlaves: h.hadSlaves}
+	for at, _ := t.search(name, wire.MasterID); at < len(t.brokers) && t.brokers[at].name == name; at++ {
+		b := t.brokers[at]
+		set.Replicas = append(set.Replicas, wire.Replica{
+			ID: b.id, Address: b.address, ReplicationAddress: b.replicationAddress, Recovering: b.status.Recovering,
+		})
+	}
+	return set
 }
 
 func (t *table) master(name string) (contact, bool) {
@@ -79,7 +92,9 @@ func (t *table) master(name string) (contact, bool) {
 func (t *table) topicNames() []string {
 	var sets []*topicSet
 	for g := range t.groups() {
-		sets = append(sets, g[0].topics)
+		if lead := g.lead(); lead != nil {
+			sets = append(sets, lead.topics)
+		}
 	}
 	union := map[string]struct{}{}
 	for _, set := range sets {

@@ -6,8 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/remoting"
@@ -16,6 +15,7 @@ import (
 
 // RegistrarConfig configures StartRegistrar.
 type RegistrarConfig struct {
+	// NameServers holds host:port entries. A name stands for all its addresses.
 	NameServers []string
 
 	Cluster            string
@@ -24,22 +24,28 @@ type RegistrarConfig struct {
 	ReplicationAddress string
 	BrokerID           int64
 
-	// Interval is the time between heartbeats. The default is 30 s.
+	// Interval is the time between checks that a name server has the right
+	// topics. The default is 30 s. Heartbeats go at least every second.
 	Interval time.Duration
 	// Topics returns a copy of the whole table, with every change that the
-	// registrar has been told of. It is called from several goroutines.
+	// registrar has been told of. It is called from several goroutines, and not
+	// while Status says that the broker is recovering or stalled.
 	Topics func() wire.TopicTable
+	// Status is called for each registration and heartbeat, from several
+	// goroutines. Nil stands for a healthy, serving broker without a store.
+	Status func() Status
 	// Dialer defaults to a plain net.Dialer.
 	Dialer remoting.Dialer
-	Logger *slog.Logger
+	// Resolver defaults to net.DefaultResolver.
+	Resolver Resolver
+	Logger   *slog.Logger
 }
 
 // Registrar keeps a broker registered with each of its name servers, over links
 // that never wait for one another.
 type Registrar struct {
-	links   []*link
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	config RegistrarConfig
+	links  *linkSet
 }
 
 // StartRegistrar starts registering in the background.
@@ -49,20 +55,29 @@ func StartRegistrar(config RegistrarConfig) *Registrar {
 	if config.Dialer == nil {
 		config.Dialer = new(net.Dialer)
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	r := &Registrar{stop: stop}
-	for _, address := range slices.Compact(slices.Sorted(slices.Values(config.NameServers))) {
-		l := &link{config: &config, nameServer: address, started: time.Now(), backlog: newBacklog()}
-		r.links = append(r.links, l)
-		r.running.Go(func() { l.run(ctx) })
+	if config.Resolver == nil {
+		config.Resolver = net.DefaultResolver
 	}
+	if config.Status == nil {
+		config.Status = func() Status { return Status{} }
+	}
+	r := &Registrar{config: config}
+	r.links = newLinkSet(&r.config)
+	r.SetNameServers(config.NameServers)
 	return r
 }
+
+// SetNameServers replaces the list of name servers. In the background, the
+// broker registers with the new ones and unregisters from those left out.
+func (r *Registrar) SetNameServers(entries []string) { r.links.configure(entries) }
+
+// NameServers returns the list as it was given, with its names unresolved.
+func (r *Registrar) NameServers() []string { return r.links.configured() }
 
 // TopicChanged announces a new or changed topic, and the table's version with
 // it. It neither blocks nor calls Topics. Calls must be in the order of versions.
 func (r *Registrar) TopicChanged(topic wire.TopicConfig, version wire.DataVersion) {
-	for _, l := range r.links {
+	for _, l := range r.links.current() {
 		l.backlog.add(topic.Name, &topic, version)
 	}
 }
@@ -70,33 +85,38 @@ func (r *Registrar) TopicChanged(topic wire.TopicConfig, version wire.DataVersio
 // TopicDeleted is TopicChanged for a topic that is gone. Stock's name server
 // keeps the route until a tool deletes it there.
 func (r *Registrar) TopicDeleted(name string, version wire.DataVersion) {
-	for _, l := range r.links {
+	for _, l := range r.links.current() {
 		l.backlog.add(name, nil, version)
 	}
 }
 
+// Refresh registers in full, after a change to the status or to the whole
+// table. It never blocks.
+func (r *Registrar) Refresh() {
+	for _, l := range r.links.current() {
+		l.backlog.refresh()
+	}
+}
+
 // Await waits until every name server that is connected, or is being dialed for
-// the first time, has acknowledged the registration and all changes so far.
+// the first time, has answered the registration and all changes so far.
 // One that lets ctx's deadline pass is not waited for again until it answers.
 func (r *Registrar) Await(ctx context.Context) error {
-	targets := make([]uint64, len(r.links))
-	for i, l := range r.links {
-		targets[i] = l.backlog.latest()
-	}
-	var failure error
-	for i, l := range r.links {
-		if err := l.backlog.await(ctx, targets[i]); err != nil {
-			failure = err
+	var late atomic.Bool
+	resolved := r.links.each(ctx, func(l *link) {
+		target := l.backlog.latest()
+		if err := l.backlog.await(ctx, target); err != nil {
+			late.Store(true)
 			if errors.Is(err, context.DeadlineExceeded) {
-				l.backlog.stall(targets[i])
+				l.backlog.stall(target)
 			}
 		}
+	})
+	if late.Load() || !resolved {
+		return ctx.Err()
 	}
-	return failure
+	return nil
 }
 
 // Close unregisters, giving each name server half a second, and stops the links.
-func (r *Registrar) Close() {
-	r.stop()
-	r.running.Wait()
-}
+func (r *Registrar) Close() { r.links.close() }

@@ -18,7 +18,7 @@ type Config struct {
 	// BrokerTimeout is the silence after which a broker leaves the routes, unless
 	// it registered with a timeout of its own. The default is 120 s.
 	BrokerTimeout time.Duration
-	// ScanInterval is how often silence is looked for. The default is 5 s.
+	// ScanInterval is how often silence is looked for: every 250 ms, or more often.
 	ScanInterval time.Duration
 	// IdleTimeout closes a connection that has sent nothing. Zero means never.
 	IdleTimeout time.Duration
@@ -43,7 +43,7 @@ type Server struct {
 // Serve starts a name server on listener, which it owns from now on.
 func Serve(config Config, listener net.Listener) *Server {
 	config.BrokerTimeout = cmp.Or(config.BrokerTimeout, 120*time.Second)
-	config.ScanInterval = cmp.Or(config.ScanInterval, 5*time.Second)
+	config.ScanInterval = min(cmp.Or(config.ScanInterval, maxScanInterval), maxScanInterval)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	s := &Server{config: config, stop: make(chan struct{})}
 	s.routes = routeDesk{table: &s.table, warmup: warmup{start: time.Now(), period: config.Warmup}}

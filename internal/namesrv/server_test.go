@@ -113,7 +113,7 @@ func TestAnswersAboutAMasterAndItsSlave(t *testing.T) {
 	}
 
 	expect(t, conn, brokerRequest(wire.UnregisterBroker, "0"), wire.Success)
-	if body := string(expect(t, conn, routeOf("x"), wire.Success).Body); !strings.Contains(body, `{"1":"h:11"}`) {
+	if body := string(expect(t, conn, routeOf("x"), wire.Success).Body); !strings.Contains(body, `{"0":"h:11"}`) {
 		t.Errorf("without the master the route is %s", body)
 	}
 	expect(t, conn, wire.NewRequest(wire.DeleteRoute, "topic", "x"), wire.Success)

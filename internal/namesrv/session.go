@@ -10,6 +10,7 @@ type session struct {
 	server     *Server
 	conn       *remoting.Conn
 	registered bool
+	refusal    string // the last one logged
 }
 
 // handlers fill in the response to a request, or return why they cannot.
@@ -19,6 +20,9 @@ var handlers = map[wire.Code]func(s *session, req, resp *wire.Command) error{
 	wire.QueryDataVersion:   (*session).compareVersion,
 	wire.BrokerHeartbeat:    (*session).heartbeat,
 	wire.BrokerGroupMembers: (*session).groupMembers,
+	wire.GetReplicas:        (*session).replicas,
+	wire.WipeWritePerm:      (*session).wipeWritePerm,
+	wire.AddWritePerm:       (*session).addWritePerm,
 	wire.GetClusterInfo:     (*session).clusterInfo,
 	wire.ListTopics:         (*session).listTopics,
 	wire.DeleteRoute:        (*session).deleteRoute,
@@ -60,7 +64,10 @@ func (s *session) route(req, resp *wire.Command) {
 	s.server.routes.lookUp(routeLookup{topic, s.conn, resp})
 }
 
-func (s *session) clusterInfo(_, resp *wire.Command) error {
+func (s *session) clusterInfo(req, resp *wire.Command) error {
+	if req.Fields.Get(fieldNative) != "" {
+		resp.Fields.Add(fieldNative, "true")
+	}
 	resp.Body = wire.Marshal(s.server.table.clusterInfo())
 	return nil
 }

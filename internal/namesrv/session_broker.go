@@ -9,10 +9,11 @@ import (
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
-// The fields that Apogee's brokers add to a registration. Stock ignores them.
+// The fields that Apogee's brokers add to their requests. Stock ignores them.
 const (
 	fieldScope       = "apogeeScope"       // see scope
 	fieldJustStarted = "apogeeJustStarted" // see warmup
+	fieldNative      = "apogee"            // in GetClusterInfo, where only our name servers echo it
 )
 
 var digestSeed = maphash.MakeSeed()
@@ -32,6 +33,8 @@ func (s *session) register(req, resp *wire.Command) error {
 		timeout:            time.Duration(args.Int64Or("heartbeatTimeoutMillis", 0)) * time.Millisecond,
 		peer:               s.conn,
 		digest:             maphash.Bytes(digestSeed, req.Body),
+		native:             req.Fields.Get(fieldScope) != "",
+		status:             readStatus(req, &args),
 	}
 	if from.timeout <= 0 {
 		from.timeout = s.server.config.BrokerTimeout
@@ -43,6 +46,8 @@ func (s *session) register(req, resp *wire.Command) error {
 		return args.Err()
 	case from.name == "" || from.address == "" || from.id < 0:
 		return wire.Errorf(wire.BadParameter, "a broker needs a name, an address and an id of 0 or more")
+	case len(from.name) > maxNameSize || len(from.status.StoreID) > maxNameSize:
+		return wire.Errorf(wire.BadParameter, "a broker's name and store id are limited to %d bytes each", maxNameSize)
 	case checksum != 0 && checksum != message.Checksum(req.Body):
 		return wire.Errorf(wire.SystemError, "the registration's body does not match its bodyCrc32")
 	}
@@ -54,7 +59,10 @@ func (s *session) register(req, resp *wire.Command) error {
 			err = s.apply(r, justStarted)
 		}
 		if err != nil {
-			s.server.config.Logger.Warn("refused a registration", "broker", from.name, "address", from.address, "cause", err)
+			if err.Error() != s.refusal {
+				s.refusal = err.Error()
+				s.server.config.Logger.Warn("refused a registration", "broker", from.name, "address", from.address, "cause", err)
+			}
 			return err
 		}
 	}
@@ -84,11 +92,13 @@ func (s *session) apply(r registration, justStarted bool) error {
 	if err != nil {
 		return err
 	}
-	s.registered = true
+	s.registered, s.refusal = true, ""
 	if isNew {
-		s.server.routes.welcome(justStarted)
+		if !r.status.Recovering {
+			s.server.routes.welcome(justStarted)
+		}
 		s.server.config.Logger.Info("broker registered",
-			"cluster", r.cluster, "broker", r.name, "id", r.id, "address", r.address, "topics", topics)
+			"cluster", r.cluster, "broker", r.name, "id", r.id, "address", r.address, "topics", topics, "recovering", r.status.Recovering)
 	}
 	s.server.routes.review()
 	return nil
@@ -98,7 +108,7 @@ func (s *session) unregister(req, _ *wire.Command) error {
 	args := req.Args()
 	who := readIdentity(&args)
 	if args.Err() == nil {
-		s.server.logRemoved(s.server.table.unregister(who), "it unregistered")
+		s.server.logRemoved(s.server.table.unregister(who, s.conn), "it unregistered")
 	}
 	return args.Err()
 }
@@ -121,8 +131,15 @@ func (s *session) compareVersion(req, resp *wire.Command) error {
 	return nil
 }
 
-func (s *session) heartbeat(req, _ *wire.Command) error {
+func (s *session) heartbeat(req, resp *wire.Command) error {
 	args := req.Args()
+	if _, hasStatus := req.Fields.Lookup(fieldEpoch); hasStatus {
+		who, status := readIdentity(&args), readStatus(req, &args)
+		if args.Err() == nil {
+			resp.Fields.Add("changed", strconv.FormatBool(!s.server.table.advance(who, status, time.Now())))
+		}
+		return args.Err()
+	}
 	cluster, address := args.String("clusterName"), args.String("brokerAddr")
 	if args.Err() == nil {
 		s.server.table.heartbeat(cluster, address, s.conn, time.Now())
@@ -134,5 +151,11 @@ func (s *session) groupMembers(req, resp *wire.Command) error {
 	args := req.Args()
 	members := s.server.table.members(args.String("clusterName"), args.String("brokerName"))
 	resp.Body = wire.Marshal(wire.BrokerMembers{Group: members})
+	return args.Err()
+}
+
+func (s *session) replicas(req, resp *wire.Command) error {
+	args := req.Args()
+	resp.Body = wire.Marshal(s.server.table.replicas(args.String("brokerName")))
 	return args.Err()
 }

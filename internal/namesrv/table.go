@@ -38,6 +38,8 @@ type contact struct {
 	timeout            time.Duration
 	peer               peer
 	digest             uint64 // of the request's body
+	native             bool   // it is one of Apogee's
+	status             Status
 }
 
 type registration struct {
@@ -61,50 +63,59 @@ type broker struct {
 // Topics are kept by broker, not by name. A look-up then asks every group, but
 // a broker with any number of topics comes or goes by moving one pointer.
 type table struct {
-	mu sync.RWMutex
-	// brokers is sorted by name and id, so the first of each group is its master
-	// or else the slave that stands in for it.
-	brokers []*broker
+	mu        sync.RWMutex
+	brokers   []*broker // sorted by name and id
+	histories histories
+	scanned   time.Time // when expire last ran
 }
 
-// register applies a registration, and reports whether its broker is new.
+// register applies a registration. It reports whether its broker is new, or has
+// begun or ended a recovery.
 func (t *table) register(r registration, now time.Time) (isNew bool, err error) {
-	into, isNew, err := t.admit(r, now)
-	if into != nil {
+	previous, err := t.admit(r, now)
+	if err != nil || previous == nil {
+		return err == nil, err
+	}
+	if r.scope != whole {
 		for name, q := range r.topics {
-			into.put(name, q)
+			previous.topics.put(name, q, r.version != previous.version)
 		}
 		for _, name := range r.deleted {
-			into.delete(name)
+			previous.topics.delete(name)
 		}
 	}
-	return isNew, err
+	return previous.status.Recovering != r.status.Recovering, nil
 }
 
-// admit records r's broker, and returns the set that r must still be merged into.
-func (t *table) admit(r registration, now time.Time) (into *topicSet, isNew bool, err error) {
+// admit records r's broker, and returns the record of it that this one replaces.
+// Unless r is whole, the two share their topics, and r has yet to be merged in.
+func (t *table) admit(r registration, now time.Time) (previous *broker, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	holder := t.find(r.name, r.id)
+	if err := refusal(r, holder); err != nil {
+		return nil, err
+	}
 	next := &broker{contact: r.contact, heard: now, version: r.version, topics: &topicSet{byName: r.topics}}
-	previous := t.find(r.name, r.id)
-	isNew = previous == nil || previous.identity != r.identity
-	switch {
-	case isNew && previous != nil && previous.address != r.address && previous.version.StateVersion > r.version.StateVersion:
-		return nil, false, wire.Errorf(wire.SystemError, "id %d of %q belongs to %q, whose state is newer", r.id, r.name, previous.address)
-	case isNew && (r.scope == changes || r.scope == merged && len(r.topics) == 1):
-		// Its version would vouch for topics that we have never seen.
-		return nil, false, wire.Errorf(wire.SystemError, "%q is not registered; it must send all its topics first", r.address)
-	case !isNew && r.scope != whole:
-		into = previous.topics
-		next.topics = into
-		next.edited = previous.edited && (r.scope == changes || len(r.topics) == 1)
+	if holder != nil && holder.identity == r.identity {
+		previous = holder
+		if r.scope != whole {
+			next.topics = previous.topics
+			next.edited = previous.edited && (r.scope == changes || len(r.topics) == 1)
+		} else if r.version == previous.version {
+			next.topics.overrides = previous.topics.copyOverrides()
+		}
 	}
 	t.brokers = slices.DeleteFunc(t.brokers, func(b *broker) bool {
-		return b == previous || b.cluster == r.cluster && b.address == r.address
+		return b == holder || b.cluster == r.cluster && b.address == r.address
 	})
 	at, _ := t.search(r.name, r.id)
 	t.brokers = slices.Insert(t.brokers, at, next)
-	return into, isNew, nil
+	if t.histories == nil {
+		t.histories = histories{}
+	}
+	t.histories.note(next)
+	return previous, nil
 }
 
 // renew stands in for register, and returns true, if the broker's last
@@ -117,6 +128,21 @@ func (t *table) renew(c contact, now time.Time) bool {
 		return false
 	}
 	b.heard = now
+	return true
+}
+
+// advance is the heartbeat of one of Apogee's brokers. It returns false if the
+// broker needs to register. Any connection will do, since a broker may know one
+// name server by two addresses.
+func (t *table) advance(who identity, status Status, now time.Time) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	b := t.find(who.name, who.id)
+	if b == nil || b.identity != who || !b.status.sameStanding(status) {
+		return false
+	}
+	b.heard, b.status = now, status
+	t.histories.note(b)
 	return true
 }
 
@@ -134,17 +160,15 @@ func (t *table) heartbeat(cluster, address string, from peer, now time.Time) (ve
 	return version, false
 }
 
-func (t *table) unregister(who identity) []contact {
-	return t.remove(func(b *broker) bool { return b.identity == who })
+// unregister ignores the farewell on a connection that one of Apogee's brokers
+// has already replaced.
+func (t *table) unregister(who identity, from peer) []contact {
+	return t.remove(func(b *broker) bool { return b.identity == who && (b.peer == from || !b.native) })
 }
 
 // disconnect removes the brokers whose latest registration came from p.
 func (t *table) disconnect(p peer) []contact {
 	return t.remove(func(b *broker) bool { return b.peer == p })
-}
-
-func (t *table) expire(now time.Time) []contact {
-	return t.remove(func(b *broker) bool { return now.Sub(b.heard) > b.timeout })
 }
 
 func (t *table) remove(gone func(*broker) bool) (removed []contact) {
@@ -161,7 +185,7 @@ func (t *table) remove(gone func(*broker) bool) (removed []contact) {
 }
 
 // deleteTopic removes a topic from one cluster, or from all if cluster is empty.
-// A broker that still has the topic brings it back with its next heartbeat.
+// A broker that still has the topic brings it back when it next compares versions.
 func (t *table) deleteTopic(topic, cluster string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -28,19 +28,47 @@ func queuesOf(topics map[string]wire.TopicConfig) map[string]queues {
 type topicSet struct {
 	mu     sync.RWMutex
 	byName map[string]queues
+	// overrides are the permissions that an operator has set on this name server.
+	overrides map[string]wire.Perm
 }
 
 func (s *topicSet) get(name string) (queues, bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	q, ok := s.byName[name]
+	if perm, overridden := s.overrides[name]; overridden {
+		q.perm = perm
+	}
 	return q, ok
 }
 
-func (s *topicSet) put(name string, q queues) {
+func (s *topicSet) put(name string, q queues, dropOverride bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.byName[name] = q
+	if dropOverride {
+		delete(s.overrides, name)
+	}
+}
+
+func (s *topicSet) override(change func(wire.Perm) wire.Perm) (count int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	overrides := make(map[string]wire.Perm, len(s.byName))
+	for name, q := range s.byName {
+		if perm, overridden := s.overrides[name]; overridden {
+			q.perm = perm
+		}
+		overrides[name] = change(q.perm)
+	}
+	s.overrides = overrides
+	return len(overrides)
+}
+
+func (s *topicSet) copyOverrides() map[string]wire.Perm {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return maps.Clone(s.overrides)
 }
 
 func (s *topicSet) delete(name string) (found bool) {
@@ -48,6 +76,7 @@ func (s *topicSet) delete(name string) (found bool) {
 	defer s.mu.Unlock()
 	_, found = s.byName[name]
 	delete(s.byName, name)
+	delete(s.overrides, name)
 	return found
 }
 

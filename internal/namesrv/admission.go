@@ -1,0 +1,34 @@
+package namesrv
+
+import "github.com/apogee-mq/apogee/internal/wire"
+
+// refusal says why r cannot be registered, given the broker that has its name
+// and id now, if any.
+func refusal(r registration, holder *broker) error {
+	switch {
+	case holder != nil && holder.identity == r.identity:
+		return nil
+	case holder != nil && holder.address != r.address && !supersedes(r, holder):
+		if r.id == wire.MasterID {
+			return wire.Errorf(wire.SystemError, "the group %q already has a master, at %q; stop that one first, "+
+				"or give this broker another brokerName, or a brokerId above 0 to make it a slave", r.name, holder.address)
+		}
+		return wire.Errorf(wire.SystemError, "the group %q already has a slave with id %d, at %q; "+
+			"stop that one first, or give this broker another brokerId", r.name, r.id, holder.address)
+	case r.scope == changes || r.scope == merged && len(r.topics) == 1:
+		// Its version would vouch for topics that we have never seen.
+		return wire.Errorf(wire.SystemError, "%q is not registered; it must send all its topics first", r.address)
+	}
+	return nil
+}
+
+// supersedes reports whether r may take its id from a live broker.
+func supersedes(r registration, holder *broker) bool {
+	switch {
+	case r.status.StoreID != holder.status.StoreID, r.status.Recovering && !holder.status.Recovering:
+		return false
+	case r.status.StoreID == "":
+		return r.version.StateVersion > holder.version.StateVersion // stock's epoch
+	}
+	return r.status.Epoch > holder.status.Epoch
+}

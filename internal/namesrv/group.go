@@ -1,0 +1,52 @@
+package namesrv
+
+import "github.com/apogee-mq/apogee/internal/wire"
+
+// group is the brokers of one name. It is valid under the table's lock.
+type group struct {
+	name, cluster string
+	brokers       []*broker // by id
+	storeID       string    // "" if none is known
+}
+
+// describe lists every broker under its own id.
+func (g group) describe() wire.BrokerGroup {
+	addresses := make(map[int64]string, len(g.brokers))
+	for _, b := range g.brokers {
+		addresses[b.id] = b.address
+	}
+	return wire.BrokerGroup{Cluster: g.cluster, Name: g.name, Addresses: addresses}
+}
+
+// describeServing lists the brokers that clients may use, with lead as id 0:
+// the stock Go client commits offsets nowhere else.
+func (g group) describeServing(lead *broker) wire.BrokerGroup {
+	addresses := map[int64]string{wire.MasterID: lead.address}
+	for _, b := range g.brokers {
+		if b != lead && g.serves(b) {
+			addresses[b.id] = b.address
+		}
+	}
+	return wire.BrokerGroup{Cluster: lead.cluster, Name: g.name, Addresses: addresses}
+}
+
+func (g group) serves(b *broker) bool {
+	foreign := b.id != wire.MasterID && b.native && g.storeID != "" && b.status.StoreID != g.storeID
+	return !b.status.Recovering && !foreign
+}
+
+// lead returns the broker whose topics are the group's, or nil: the master, or
+// else the slave that is furthest ahead, with the lowest id among equals. The
+// choice depends on no order of events, so that name servers agree on it.
+func (g group) lead() (lead *broker) {
+	for _, b := range g.brokers {
+		switch {
+		case !g.serves(b):
+		case b.id == wire.MasterID:
+			return b
+		case lead == nil || b.status.progress().beyond(lead.status.progress()):
+			lead = b
+		}
+	}
+	return lead
+}

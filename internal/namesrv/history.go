@@ -1,0 +1,60 @@
+package namesrv
+
+import (
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	maxHistories = 10_000
+	// maxNameSize bounds a group's name and its store id, which outlive its brokers.
+	maxNameSize = 255
+)
+
+// history is what is remembered of a group, even after its brokers have left.
+// It tells a master that returns without its data that it has lost something.
+type history struct {
+	storeID   string
+	furthest  progress
+	hadSlaves bool
+	reported  time.Time
+}
+
+// histories holds each group's history by name.
+type histories map[string]history
+
+// note takes in the status that b has just reported.
+func (hs histories) note(b *broker) {
+	h, known := hs[b.name]
+	isMaster := b.id == wire.MasterID
+	switch {
+	case b.status.StoreID == "":
+		return
+	case b.status.StoreID == h.storeID:
+	case isMaster && !b.status.Recovering, !isMaster && !known:
+		h = history{storeID: b.status.StoreID}
+	default:
+		// A recovering master has yet to learn whether its store is the group's.
+		return
+	}
+	if reached := b.status.progress(); reached.beyond(h.furthest) {
+		h.furthest = reached
+	}
+	h.hadSlaves, h.reported = h.hadSlaves || !isMaster, b.heard
+	if !known && len(hs) >= maxHistories {
+		hs.forgetOldest()
+	}
+	hs[b.name] = h
+}
+
+func (hs histories) forgetOldest() {
+	var oldest string
+	var reported time.Time
+	for name, h := range hs {
+		if oldest == "" || h.reported.Before(reported) {
+			oldest, reported = name, h.reported
+		}
+	}
+	delete(hs, oldest)
+}

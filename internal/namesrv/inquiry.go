@@ -1,0 +1,166 @@
+package namesrv
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// Replica is a registered broker of the group.
+type Replica = wire.Replica
+
+// GroupView is what the name servers know of the broker's group. Stock's tell
+// only the replicas' ids and addresses, and a slave its master's replication address.
+type GroupView struct {
+	StoreID string
+	// Epoch and Position are the furthest that a replica of that store has reported.
+	Epoch     uint64
+	Position  int64
+	HadSlaves bool
+	// Replicas are those live now other than this broker, by id.
+	Replicas []Replica
+	// Answered counts the name servers that the view comes from.
+	Answered int
+}
+
+// Group asks every reachable name server, whether or not it has accepted the
+// broker. It waits for a first dial. A name server that lets ctx's deadline
+// pass is not asked again until it answers.
+func (r *Registrar) Group(ctx context.Context) GroupView {
+	var (
+		mu      sync.Mutex
+		answers []wire.ReplicaSet
+	)
+	r.links.each(ctx, func(l *link) {
+		if answer, err := l.askReplicas(ctx); err == nil {
+			mu.Lock()
+			defer mu.Unlock()
+			answers = append(answers, answer)
+		}
+	})
+	return mergeAnswers(answers, r.config.Address)
+}
+
+func (l *link) askReplicas(ctx context.Context) (set wire.ReplicaSet, err error) {
+	conn, ok := l.line.open(ctx)
+	if !ok {
+		return set, errUnreachable
+	}
+	if !conn.native {
+		return l.askStockReplicas(ctx, conn)
+	}
+	resp, err := l.line.ask(ctx, conn, wire.NewRequest(wire.GetReplicas, "brokerName", l.config.BrokerName))
+	if err == nil {
+		err = wire.Unmarshal(resp.Body, &set)
+	}
+	return set, err
+}
+
+// askStockReplicas reads the cluster's list, since stock 4 lacks BrokerGroupMembers.
+func (l *link) askStockReplicas(ctx context.Context, conn connection) (set wire.ReplicaSet, err error) {
+	var info wire.ClusterInfo
+	resp, err := l.line.ask(ctx, conn, wire.NewRequest(wire.GetClusterInfo))
+	if err == nil {
+		err = wire.Unmarshal(resp.Body, &info)
+	}
+	for id, address := range info.Groups[l.config.BrokerName].Addresses {
+		replica := Replica{ID: id, Address: address}
+		if id == wire.MasterID && l.config.BrokerID != wire.MasterID {
+			if master := l.line.lastMaster(); master.Address == address {
+				replica = master
+			} else {
+				l.backlog.refresh() // only a registration's response has the replication address
+			}
+		}
+		set.Replicas = append(set.Replicas, replica)
+	}
+	return set, err
+}
+
+func mergeAnswers(answers []wire.ReplicaSet, self string) GroupView {
+	view := GroupView{Answered: len(answers), StoreID: likeliestStore(answers)}
+	var furthest progress
+	for _, answer := range answers {
+		if answer.StoreID == view.StoreID {
+			view.HadSlaves = view.HadSlaves || answer.HadSlaves
+			if reached := (progress{answer.Epoch, answer.Position}); reached.beyond(furthest) {
+				furthest = reached
+			}
+		}
+		for _, replica := range answer.Replicas {
+			at := slices.IndexFunc(view.Replicas, func(r Replica) bool { return r.ID == replica.ID && r.Address == replica.Address })
+			switch {
+			case replica.Address == self:
+			case at < 0:
+				view.Replicas = append(view.Replicas, replica)
+			default:
+				seen := &view.Replicas[at]
+				seen.ReplicationAddress = cmp.Or(seen.ReplicationAddress, replica.ReplicationAddress)
+				seen.Recovering = seen.Recovering || replica.Recovering
+			}
+		}
+	}
+	view.Epoch, view.Position = furthest.epoch, furthest.position
+	slices.SortFunc(view.Replicas, func(a, b Replica) int {
+		return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Address, b.Address))
+	})
+	return view
+}
+
+// likeliestStore settles a disagreement between name servers: a store with a
+// serving master wins, and then the one that has come furthest.
+func likeliestStore(answers []wire.ReplicaSet) string {
+	answers = slices.DeleteFunc(slices.Clone(answers), func(a wire.ReplicaSet) bool { return a.StoreID == "" })
+	if len(answers) == 0 {
+		return ""
+	}
+	served := func(a wire.ReplicaSet) int {
+		if slices.ContainsFunc(a.Replicas, func(r Replica) bool { return r.ID == wire.MasterID && !r.Recovering }) {
+			return 1
+		}
+		return 0
+	}
+	return slices.MaxFunc(answers, func(a, b wire.ReplicaSet) int {
+		return cmp.Or(cmp.Compare(served(a), served(b)), cmp.Compare(a.Epoch, b.Epoch),
+			cmp.Compare(a.Position, b.Position), cmp.Compare(a.StoreID, b.StoreID))
+	}).StoreID
+}
+
+// Route returns a topic's route from the first name server that has one. As
+// for clients, a slave without a master is listed as id 0, with no write bit.
+func (r *Registrar) Route(ctx context.Context, topic string) (wire.Route, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var (
+		mu      sync.Mutex
+		route   wire.Route
+		failure = errUnreachable
+	)
+	r.links.each(ctx, func(l *link) {
+		conn, ok := l.line.open(ctx)
+		if !ok {
+			return
+		}
+		var answer wire.Route
+		resp, err := conn.call(ctx, wire.NewRequest(wire.GetRoute, "topic", topic))
+		if err == nil {
+			err = wire.Unmarshal(resp.Body, &answer)
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if failure != nil {
+			route, failure = answer, err
+		}
+		if err == nil {
+			cancel()
+		}
+	})
+	if failure != nil {
+		return wire.Route{}, fmt.Errorf("looking up the route of %q: %w", topic, failure)
+	}
+	return route, nil
+}

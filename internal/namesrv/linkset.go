@@ -1,0 +1,166 @@
+package namesrv
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+)
+
+// linkSet keeps one link for each address that the configured entries stand for.
+type linkSet struct {
+	config  *RegistrarConfig
+	started time.Time
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	names   []string
+	entries map[string]*entry
+	links   map[string]*link // by address
+}
+
+// entry is one item of the configured list.
+type entry struct {
+	addresses []string
+	stop      context.CancelFunc
+	// lookingUp is done once the first look-up has ended, or is not worth waiting for.
+	lookingUp   context.Context
+	stopWaiting context.CancelFunc
+}
+
+func newLinkSet(config *RegistrarConfig) *linkSet {
+	s := &linkSet{config: config, started: time.Now(), entries: map[string]*entry{}, links: map[string]*link{}}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	return s
+}
+
+func (s *linkSet) configure(names []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return
+	}
+	s.names = slices.Clone(names)
+	for name, e := range s.entries {
+		if !slices.Contains(names, name) {
+			e.stop()
+			delete(s.entries, name)
+		}
+	}
+	for _, name := range names {
+		if s.entries[name] == nil {
+			s.entries[name] = s.startEntry(name)
+		}
+	}
+	s.reconcile()
+}
+
+func (s *linkSet) startEntry(name string) *entry {
+	ctx, stop := context.WithCancel(s.ctx)
+	e := &entry{stop: stop}
+	e.lookingUp, e.stopWaiting = context.WithCancel(ctx)
+	if !needsLookUp(name) {
+		e.addresses = []string{name}
+		e.stopWaiting()
+		return e
+	}
+	s.running.Go(func() {
+		watchName(ctx, s.config, name, func(addresses []string) {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			if ctx.Err() == nil {
+				e.addresses = addresses
+				s.reconcile()
+				e.stopWaiting()
+			}
+		})
+	})
+	return e
+}
+
+// reconcile starts and stops links to match the entries. The lock is held.
+func (s *linkSet) reconcile() {
+	wanted := map[string]bool{}
+	for _, e := range s.entries {
+		for _, address := range e.addresses {
+			wanted[address] = true
+		}
+	}
+	for address, l := range s.links {
+		if !wanted[address] {
+			l.stop()
+			delete(s.links, address)
+		}
+	}
+	for address := range wanted {
+		if s.links[address] == nil {
+			ctx, stop := context.WithCancel(s.ctx)
+			l := &link{config: s.config, nameServer: address, started: s.started, stop: stop, backlog: newBacklog(), line: newLine()}
+			s.links[address] = l
+			s.running.Go(func() { l.run(ctx) })
+		}
+	}
+}
+
+func (s *linkSet) configured() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.names)
+}
+
+func (s *linkSet) current() []*link {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.links))
+}
+
+// each calls visit for all links at once, and waits for the calls. That covers
+// the links of a name in its first look-up, unless ctx ends first.
+func (s *linkSet) each(ctx context.Context, visit func(*link)) (resolved bool) {
+	var visits sync.WaitGroup
+	defer visits.Wait()
+	visited := map[*link]bool{}
+	visitNew := func() {
+		for _, l := range s.current() {
+			if !visited[l] {
+				visited[l] = true
+				visits.Go(func() { visit(l) })
+			}
+		}
+	}
+
+	s.mu.Lock()
+	entries := slices.Collect(maps.Values(s.entries))
+	s.mu.Unlock()
+	entries = slices.DeleteFunc(entries, func(e *entry) bool { return e.lookingUp.Err() != nil })
+	ended := make(chan struct{}, len(entries))
+	for _, e := range entries {
+		defer context.AfterFunc(e.lookingUp, func() { ended <- struct{}{} })()
+	}
+	visitNew()
+	for range entries {
+		select {
+		case <-ended:
+			visitNew()
+		case <-ctx.Done():
+			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+				for _, e := range entries {
+					e.stopWaiting()
+				}
+			}
+			return false
+		}
+	}
+	return true
+}
+
+func (s *linkSet) close() {
+	s.mu.Lock()
+	s.stop()
+	s.mu.Unlock()
+	s.running.Wait()
+}

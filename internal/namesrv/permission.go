@@ -1,0 +1,38 @@
+package namesrv
+
+import "github.com/apogee-mq/apogee/internal/wire"
+
+func (s *session) wipeWritePerm(req, resp *wire.Command) error {
+	return s.overridePerm(req, resp, "wipeTopicCount", func(p wire.Perm) wire.Perm { return p &^ wire.PermWrite })
+}
+
+func (s *session) addWritePerm(req, resp *wire.Command) error {
+	return s.overridePerm(req, resp, "addTopicCount", func(wire.Perm) wire.Perm { return wire.PermRead | wire.PermWrite })
+}
+
+func (s *session) overridePerm(req, resp *wire.Command, countField string, change func(wire.Perm) wire.Perm) error {
+	args := req.Args()
+	name := args.String("brokerName")
+	if args.Err() != nil {
+		return args.Err()
+	}
+	count := s.server.table.overridePerm(name, change)
+	s.server.config.Logger.Info("changed a group's permission in the routes", "broker", name, countField, count)
+	resp.Fields.AddInt(countField, int64(count))
+	return nil
+}
+
+// overridePerm changes the permission of each topic that a group routes, until
+// the topic is registered with another version. It returns their number.
+func (t *table) overridePerm(name string, change func(wire.Perm) wire.Perm) int {
+	var topics *topicSet
+	for g := range t.groups() {
+		if lead := g.lead(); lead != nil && lead.name == name {
+			topics = lead.topics
+		}
+	}
+	if topics == nil {
+		return 0
+	}
+	return topics.override(change)
+}

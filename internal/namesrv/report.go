@@ -1,0 +1,154 @@
+package namesrv
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strconv"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// maxPlainTopics fit a frame as JSON whatever their names. More are compressed.
+const maxPlainTopics = 10_000
+
+// probe tells a name server that the broker is alive, and learns whether it
+// needs the whole table.
+type probe func(ctx context.Context, status Status) (needsTable bool, err error)
+
+// report brings the name server up to date, and uses whenIdle if there is
+// nothing to send. An error means that the connection is of no more use.
+func (l *link) report(ctx context.Context, whenIdle probe) (err error) {
+	unsent := l.backlog.take()
+	status := l.config.Status()
+	if status.Stalled {
+		l.inStep = false
+		l.say(slog.LevelWarn, "the store makes no progress; letting the registration lapse")
+		l.backlog.acknowledge(unsent.through)
+		return nil
+	}
+
+	needsTable := !l.inStep || unsent.whole || len(unsent.topics) > maxPlainTopics || !status.sameStanding(l.status)
+	switch {
+	case needsTable:
+	case len(unsent.topics) > 0 && !status.Recovering:
+		err = l.sendChanges(ctx, status, unsent)
+	case whenIdle != nil:
+		needsTable, err = whenIdle(ctx, status)
+	}
+	if needsTable || isRefusal(err) {
+		err = l.sendTable(ctx, status)
+	}
+
+	switch l.inStep = err == nil; {
+	case l.inStep:
+		l.say(slog.LevelInfo, "registered with a name server")
+	case isRefusal(err):
+		l.say(slog.LevelError, "a name server refuses this broker; trying until it accepts", "cause", err)
+	default:
+		return err
+	}
+	l.backlog.acknowledge(unsent.through)
+	return nil
+}
+
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[*wire.Error](err)
+	return refused
+}
+
+// say logs the registration's state when it changes.
+func (l *link) say(level slog.Level, state string, attrs ...any) {
+	if state != l.lastSaid {
+		l.lastSaid = state
+		l.config.Logger.With("namesrv", l.nameServer).Log(context.Background(), level, state, attrs...)
+	}
+}
+
+func (l *link) sendTable(ctx context.Context, status Status) error {
+	var body wire.Registration
+	if !status.Recovering {
+		body.Table = l.config.Topics()
+	}
+	err := l.register(ctx, status, whole, body)
+	if isRefusal(err) && !l.conn.native && len(body.Table.Topics) == 1 {
+		// Stock 5 takes a table of one topic for a change, which a broker may send
+		// only once it is registered. An empty table registers it.
+		empty := wire.TopicTable{Version: wire.DataVersion{StateVersion: body.Table.Version.StateVersion}}
+		if err = l.register(ctx, status, whole, wire.Registration{Table: empty}); err == nil {
+			err = l.register(ctx, status, whole, body)
+		}
+	}
+	return err
+}
+
+func (l *link) sendChanges(ctx context.Context, status Status, unsent update) error {
+	body := wire.Registration{Table: wire.TopicTable{Topics: map[string]wire.TopicConfig{}, Version: unsent.version}}
+	for name, topic := range unsent.topics {
+		if topic == nil {
+			body.Deleted = append(body.Deleted, name)
+		} else {
+			body.Table.Topics[name] = *topic
+		}
+	}
+	return l.register(ctx, status, changes, body)
+}
+
+func (l *link) heartbeat(ctx context.Context, status Status) (needsTable bool, err error) {
+	req := l.request(wire.BrokerHeartbeat)
+	if !l.conn.native {
+		l.conn.Notify(req)
+		return false, nil
+	}
+	status.addTo(&req.Fields)
+	resp, err := l.conn.call(ctx, req)
+	return err == nil && resp.Fields.Get("changed") != "false", err
+}
+
+func (l *link) compareVersion(ctx context.Context, _ Status) (needsTable bool, err error) {
+	req := l.request(wire.QueryDataVersion)
+	req.Body = wire.Marshal(l.version)
+	resp, err := l.conn.call(ctx, req)
+	return err == nil && resp.Fields.Get("changed") != "false", err
+}
+
+func (l *link) register(ctx context.Context, status Status, scope scope, body wire.Registration) error {
+	req := l.request(wire.RegisterBroker)
+	compress := len(body.Table.Topics) > maxPlainTopics
+	if compress {
+		req.Body = wire.CompressRegistration(body.Table)
+	} else {
+		body.Table.Topics = routingOnly(body.Table.Topics)
+		req.Body = wire.Marshal(body)
+	}
+	req.Fields.Add("haServerAddr", l.config.ReplicationAddress)
+	req.Fields.Add("compressed", strconv.FormatBool(compress))
+	req.Fields.AddInt("bodyCrc32", int64(message.Checksum(req.Body)))
+	req.Fields.AddInt("heartbeatTimeoutMillis", brokerTimeout.Milliseconds())
+	req.Fields.Add(fieldScope, string(scope))
+	req.Fields.Add(fieldJustStarted, strconv.FormatBool(!l.everServed && time.Since(l.started) < maxRedial))
+	status.addTo(&req.Fields)
+	resp, err := l.conn.call(ctx, req)
+	if err == nil {
+		l.version, l.status, l.everServed = body.Table.Version, status, l.everServed || !status.Recovering
+		l.line.setMaster(Replica{Address: resp.Fields.Get("masterAddr"), ReplicationAddress: resp.Fields.Get("haServerAddr")})
+	}
+	return err
+}
+
+// routingOnly drops attributes, which are of any size and no use to a name server.
+func routingOnly(topics map[string]wire.TopicConfig) map[string]wire.TopicConfig {
+	bare := make(map[string]wire.TopicConfig, len(topics))
+	for name, topic := range topics {
+		topic.Attributes = nil
+		bare[name] = topic
+	}
+	return bare
+}
+
+func (l *link) request(code wire.Code) *wire.Command {
+	return wire.NewRequest(code, "clusterName", l.config.Cluster, "brokerName", l.config.BrokerName,
+		"brokerAddr", l.config.Address, "brokerId", strconv.FormatInt(l.config.BrokerID, 10))
+}

@@ -1,0 +1,54 @@
+package namesrv
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"time"
+)
+
+const resolveInterval = 3 * time.Second
+
+// Resolver finds a host's addresses; *net.Resolver is one.
+type Resolver interface {
+	LookupHost(ctx context.Context, host string) ([]string, error)
+}
+
+// needsLookUp reports whether an entry may stand for several name servers.
+// The addresses of localhost are one machine, so the dialer picks among them.
+func needsLookUp(entry string) bool {
+	host, _, err := net.SplitHostPort(entry)
+	if err != nil || host == "" || host == "localhost" {
+		return false
+	}
+	_, err = netip.ParseAddr(host)
+	return err != nil
+}
+
+// watchName reports the addresses of a host:port entry until ctx ends. A failed
+// look-up changes nothing. Until one succeeds the entry stands for itself, and
+// its link says what is wrong.
+func watchName(ctx context.Context, config *RegistrarConfig, entry string, report func(addresses []string)) {
+	host, port, _ := net.SplitHostPort(entry) // needsLookUp has checked it
+	addresses, healthy := []string{entry}, false
+	for {
+		lookUp, cancel := context.WithTimeout(ctx, dialTimeout)
+		found, err := config.Resolver.LookupHost(lookUp, host)
+		cancel()
+		if err == nil {
+			addresses = make([]string, len(found))
+			for i, ip := range found {
+				addresses[i] = net.JoinHostPort(ip, port)
+			}
+		} else if healthy && ctx.Err() == nil {
+			config.Logger.Warn("cannot resolve a name server's name; keeping its last addresses", "namesrv", entry, "cause", err)
+		}
+		healthy = err == nil
+		report(addresses)
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(min(resolveInterval, config.Interval)):
+		}
+	}
+}
