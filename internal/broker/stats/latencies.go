@@ -1,0 +1,48 @@
+package stats
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+// buckets are RocketMQ's, which its exporter looks up by label. Each holds the whole
+// milliseconds below its limit, and the last one all the rest.
+var buckets = [...]struct {
+	label string
+	limit int64
+}{
+	{"<=0ms", 1}, {"0~10ms", 10}, {"10~50ms", 50}, {"50~100ms", 100}, {"100~200ms", 200}, {"200~500ms", 500},
+	{"500ms~1s", 1000}, {"1~2s", 2000}, {"2~3s", 3000}, {"3~4s", 4000}, {"4~5s", 5000}, {"5~10s", 10000}, {"10s~", 0},
+}
+
+// Latencies is a histogram of the times that requests took since the start.
+type Latencies struct {
+	counts  [len(buckets)]atomic.Int64
+	longest atomic.Int64
+}
+
+// Add counts requests that each took the same time.
+func (l *Latencies) Add(took time.Duration, requests int) {
+	ms, bucket := took.Milliseconds(), 0
+	for bucket < len(buckets)-1 && ms >= buckets[bucket].limit {
+		bucket++
+	}
+	l.counts[bucket].Add(int64(requests))
+	for old := l.longest.Load(); ms > old && !l.longest.CompareAndSwap(old, ms); {
+		old = l.longest.Load()
+	}
+}
+
+// Longest returns the longest time, in milliseconds.
+func (l *Latencies) Longest() int64 { return l.longest.Load() }
+
+// String writes the histogram in RocketMQ's form: "[<=0ms]:7 [0~10ms]:2 ...".
+func (l *Latencies) String() string {
+	parts := make([]string, len(buckets))
+	for i, bucket := range buckets {
+		parts[i] = fmt.Sprintf("[%s]:%d", bucket.label, l.counts[i].Load())
+	}
+	return strings.Join(parts, " ")
+}

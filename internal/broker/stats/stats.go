@@ -1,0 +1,167 @@
+// Package stats counts a broker's traffic, and keeps a day of history for rates.
+// The counts live in memory and start at zero with the process.
+package stats
+
+import (
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/store"
+)
+
+// maxSeries bounds the memory, at about 1 KiB each. Traffic past it counts only
+// towards the totals.
+const maxSeries = 1 << 16
+
+// Kind is a kind of traffic.
+type Kind uint32
+
+// The kinds of traffic.
+const (
+	Put      Kind = iota // messages that producers sent
+	Got                  // messages that pulls returned
+	SentBack             // messages that consumers returned for a retry
+	Missed               // pulls that returned none
+	kinds
+)
+
+// Key names one series. A Put has no group.
+type Key struct {
+	Kind  Kind
+	Topic store.TopicID
+	Group string
+}
+
+// Table is safe for concurrent use.
+type Table struct {
+	// PutTimes are from a send's arrival to its answer, ReadTimes those of pulls' reads.
+	PutTimes, ReadTimes Latencies
+
+	// settled is byKey as of the last tick, so that counting takes no lock.
+	settled atomic.Pointer[map[Key]*series]
+	// rest counts what no series in byKey does. Its marks are those of the totals.
+	rest [kinds]series
+
+	mu       sync.Mutex
+	byKey    map[Key]*series
+	timeline timeline
+	day      int // of the month, at the last tick
+	mornings [kinds]Mornings
+}
+
+// NewTable returns a table that starts counting now.
+func NewTable(now time.Time) *Table {
+	t := &Table{byKey: map[Key]*series{}, timeline: newTimeline(now), day: now.Day()}
+	t.settled.Store(new(map[Key]*series))
+	return t
+}
+
+// Add counts one request. It allocates only for a new key.
+func (t *Table) Add(key Key, messages, bytes int) {
+	s := (*t.settled.Load())[key]
+	if s == nil {
+		s = t.unsettled(key)
+	}
+	s.add(Counts{1, int64(messages), int64(bytes)})
+}
+
+// AddMiss counts a pull that returned no message.
+func (t *Table) AddMiss() { t.rest[Missed].requests.Add(1) }
+
+func (t *Table) unsettled(key Key) *series {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.byKey[key]
+	if s == nil && len(t.byKey) >= maxSeries {
+		return &t.rest[key.Kind]
+	}
+	if s == nil {
+		s = new(series)
+		t.byKey[key] = s
+	}
+	return s
+}
+
+// Total returns all traffic of a kind since the start.
+func (t *Table) Total(kind Kind) Counts {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.total(kind)
+}
+
+func (t *Table) total(kind Kind) Counts {
+	total := t.rest[kind].load()
+	for key, s := range t.byKey {
+		if key.Kind == kind {
+			total = total.plus(s.load())
+		}
+	}
+	return total
+}
+
+// RecentTotal returns all traffic of a kind in about the last span, of up to a day.
+func (t *Table) RecentTotal(kind Kind, span time.Duration, now time.Time) Window {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.window(t.total(kind), &t.rest[kind], span, now)
+}
+
+// Recent is RecentTotal for one key. It reports whether the key has been counted.
+func (t *Table) Recent(key Key, span time.Duration, now time.Time) (Window, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.byKey[key]
+	if s == nil {
+		return Window{}, false
+	}
+	return t.window(s.load(), s, span, now), true
+}
+
+func (t *Table) window(current Counts, history *series, span time.Duration, now time.Time) Window {
+	mark := t.timeline.nearest(now.Add(-span))
+	return Window{current.minus(history.marks[mark]), now.Sub(t.timeline.times[mark])}
+}
+
+// Mornings are the total of messages as it stood at the last two local midnights.
+type Mornings struct{ Yesterday, Today int64 }
+
+// Mornings returns those of a kind.
+func (t *Table) Mornings(kind Kind) Mornings {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.mornings[kind]
+}
+
+// Tick records history; call it every TickInterval, from one goroutine. It forgets
+// the keys whose topic or group no longer exists.
+func (t *Table) Tick(now time.Time, exists func(Key) bool) {
+	var gone []Key
+	for key := range *t.settled.Load() {
+		if !exists(key) {
+			gone = append(gone, key)
+		}
+	}
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, key := range gone {
+		t.rest[key.Kind].add(t.byKey[key].load())
+		delete(t.byKey, key)
+	}
+	t.settled.Store(new(maps.Clone(t.byKey)))
+
+	due, newDay := t.timeline.advance(now), now.Day() != t.day
+	t.day = now.Day()
+	for _, s := range t.byKey {
+		s.record(due, s.load())
+	}
+	for kind := range kinds {
+		total := t.total(kind)
+		t.rest[kind].record(due, total)
+		if newDay {
+			t.mornings[kind] = Mornings{Yesterday: t.mornings[kind].Today, Today: total.Messages}
+		}
+	}
+}

@@ -1,0 +1,95 @@
+package wire
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Requests for a broker's statistics.
+const (
+	// ViewStats is answered with the Rates of one statsName and statsKey.
+	ViewStats Code = 315
+	// AllConsumeStats is ConsumeStats for every group, topic by topic.
+	AllConsumeStats Code = 317
+)
+
+// RuntimeTable answers RuntimeInfo.
+type RuntimeTable struct {
+	Table map[string]string `json:"table"`
+}
+
+// Rates answers ViewStats.
+type Rates struct {
+	Minute Rate `json:"statsMinute"`
+	Hour   Rate `json:"statsHour"`
+	Day    Rate `json:"statsDay"`
+}
+
+// Rate is an amount of messages or bytes over a span of time.
+type Rate struct {
+	Sum        int64   `json:"sum"`
+	PerSecond  float64 `json:"tps"`
+	PerRequest float64 `json:"avgpt"`
+}
+
+// Progress answers ConsumeStats: how far a group has read some queues.
+type Progress struct {
+	Queues    map[Queue]QueueProgress
+	PerSecond float64 // messages, over the last minute
+}
+
+// Marshal encodes p.
+func (p Progress) Marshal() []byte {
+	body := MarshalOffsetTable(p.Queues)
+	return fmt.Appendf(body[:len(body)-1], `,"consumeTps":%s}`, Marshal(p.PerSecond))
+}
+
+// MarshalAllProgress encodes the answer to AllConsumeStats from each group's progress
+// in each of its topics.
+func MarshalAllProgress(brokerAddress string, groups map[string][]Progress) []byte {
+	var lag int64
+	body := []byte(`{"consumeStatsList":[`)
+	for i, name := range slices.Sorted(maps.Keys(groups)) {
+		if i > 0 {
+			body = append(body, ',')
+		}
+		body = fmt.Appendf(body, "{%s:[", Marshal(name))
+		for j, topic := range groups[name] {
+			if j > 0 {
+				body = append(body, ',')
+			}
+			body = append(body, topic.Marshal()...)
+			for _, q := range topic.Queues {
+				lag += q.BrokerOffset - q.ConsumerOffset
+			}
+		}
+		body = append(body, "]}"...)
+	}
+	return fmt.Appendf(body, `],"brokerAddr":%s,"totalDiff":%d}`, Marshal(brokerAddress), lag)
+}
+
+// UnmarshalAllProgress decodes the answer to AllConsumeStats into each group's queues.
+func UnmarshalAllProgress(body []byte) (map[string]map[Queue]QueueProgress, error) {
+	var decoded struct {
+		List []map[string][]json.RawMessage `json:"consumeStatsList"`
+	}
+	if err := Unmarshal(body, &decoded); err != nil {
+		return nil, err
+	}
+	groups := map[string]map[Queue]QueueProgress{}
+	for _, entry := range decoded.List {
+		for name, topics := range entry {
+			groups[name] = map[Queue]QueueProgress{}
+			for _, topic := range topics {
+				queues, err := UnmarshalOffsetTable[QueueProgress](topic)
+				if err != nil {
+					return nil, err
+				}
+				maps.Copy(groups[name], queues)
+			}
+		}
+	}
+	return groups, nil
+}
