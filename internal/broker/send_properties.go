@@ -20,6 +20,9 @@ func readProperties(r *message.Record) (w wishes, err error) {
 	var delay []byte
 	timer, transaction := false, false
 	for key, value := range r.Properties.All() {
+		if len(value) == 0 { // stock reads it as absent
+			continue
+		}
 		switch string(key) {
 		case message.PropUniqueKey:
 			w.uniqueKey = value
