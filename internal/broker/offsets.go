@@ -42,10 +42,11 @@ func (h offsetHandlers) query(s *session, req *wire.Command) error {
 	if offset, ok := h.data.offsets.Get(name, q); ok {
 		return respondOffset(s, req, offset)
 	}
-	return s.later(req, func(resp *wire.Command) error {
+	// A 4.x client takes any error for "no offset", and skips its backlog. So if the
+	// store or a busy connection gives one, stay silent: the client asks again.
+	_ = s.later(req, func(resp *wire.Command) error {
 		young, err := h.data.store.StartsRecently(q, youngQueueWindow)
 		if err != nil {
-			// A 4.x client takes any error for "no offset", and skips its backlog.
 			resp.SetOneWay()
 		}
 		if !young || !zeroIfYoung {
@@ -54,6 +55,7 @@ func (h offsetHandlers) query(s *session, req *wire.Command) error {
 		resp.Fields.AddInt("offset", 0)
 		return nil
 	})
+	return nil
 }
 
 func (h offsetHandlers) commit(s *session, req *wire.Command) error {
