@@ -9,6 +9,9 @@ import (
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
+// maxHeartbeatGroups bounds the groups and retry topics that one request can create.
+const maxHeartbeatGroups = 10_000
+
 // membership serves the requests by which clients join groups and share out queues.
 type membership struct {
 	store   *store.Store
@@ -32,6 +35,9 @@ func (h membership) heartbeat(s *session, req *wire.Command) error {
 	var beat wire.Heartbeat
 	if err := wire.Unmarshal(req.Body, &beat); err != nil {
 		return err
+	}
+	if groups := len(beat.Producers) + len(beat.Consumers); groups > maxHeartbeatGroups {
+		return wire.Errorf(wire.BadParameter, "the heartbeat lists %d groups; the limit is %d for one client", groups, maxHeartbeatGroups)
 	}
 	who := wire.Connection{ClientID: beat.ClientID, Address: s.conn.RemoteAddr().String(), Language: req.Language.String(), Version: req.Version}
 	now := time.Now()

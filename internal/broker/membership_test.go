@@ -1,0 +1,106 @@
+package broker_test
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/broker"
+	"github.com/apogee-mq/apogee/internal/namesrv"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+func (p *peer) members() string {
+	p.t.Helper()
+	var list wire.MemberList
+	p.decode(aboutQueue(wire.GroupMembers), &list)
+	return strings.Join(list.ClientIDs, " ")
+}
+
+func (p *peer) awaitNotice() {
+	p.t.Helper()
+	select {
+	case notice := <-p.notices:
+		equal(p.t, "the notice", fmt.Sprintf("%d %s %t", notice.Code, notice.Fields.Get("consumerGroup"), notice.IsOneWay()), "40 billing true")
+	case <-time.After(patience):
+		p.t.Fatal("no notice came")
+	}
+}
+
+func TestMembersHearOfEachChange(t *testing.T) {
+	s := start(t)
+	one, two := s.dial(), s.dial()
+	one.expect(aboutQueue(wire.GroupMembers), wire.SystemError, "no consumer")
+	equal(t, "the reply's version", one.ok(heartbeat("one")).Version, wire.Version)
+	one.awaitNotice()
+	for _, step := range []struct {
+		change  func()
+		members string
+	}{
+		{func() { two.ok(heartbeat("two")) }, "one two"},
+		{func() { two.ok(heartbeat("two", wire.Subscription{Topic: orders})) }, "one two"},
+		{func() { two.ok(aboutQueue(wire.UnregisterClient)) }, "one"},
+		{func() { two.ok(heartbeat("two")) }, "one two"},
+		{two.conn.Close, "one"},
+	} {
+		step.change()
+		one.awaitNotice()
+		one.ok(heartbeat("one"))
+		equal(t, "the members", one.members(), step.members)
+		equal(t, "the number of notices after an unchanged heartbeat", len(one.notices), 0)
+	}
+	s.dial().ok(heartbeat("one"))
+	equal(t, "the members with one id connected twice", one.members(), "one")
+}
+
+func TestSilentMemberExpires(t *testing.T) {
+	s := start(t, func(c *broker.Config) { c.Messaging.ClientTimeout = 100 * time.Millisecond })
+	p := s.dial()
+	p.ok(heartbeat("silent"))
+	eventually(t, "the member is gone", func() bool { return p.call(aboutQueue(wire.GroupMembers)).Code == wire.SystemError })
+}
+
+func TestHeartbeatMakesTheRetryTopicRoutable(t *testing.T) {
+	listener := listen(t)
+	names := namesrv.Serve(namesrv.Config{BrokerTimeout: time.Minute, ScanInterval: time.Minute, Logger: slog.New(slog.DiscardHandler)}, listener)
+	t.Cleanup(names.Close)
+	start(t, func(c *broker.Config) { c.NameServers = []string{listener.Addr().String()} }).dial().ok(heartbeat("one"))
+	routes := dial(t, listener.Addr().String())
+	eventually(t, "the topic has a route", func() bool {
+		return routes.call(request(wire.GetRoute, nil, fields{"topic": retries})).Code == wire.Success
+	})
+}
+
+func TestHeartbeatSparesGoodGroupsForABadOne(t *testing.T) {
+	p := start(t).dial()
+	p.ok(request(wire.ClientHeartbeat, wire.Marshal(wire.Heartbeat{ClientID: "one", Consumers: []wire.ConsumerData{{Group: "a b"}, {Group: billing}}})))
+	equal(t, "the members", p.members(), "one")
+}
+
+func TestHeartbeatWithTooManyGroupsCreatesNone(t *testing.T) {
+	p := start(t).dial()
+	beat := wire.Heartbeat{ClientID: "one", Consumers: slices.Repeat([]wire.ConsumerData{{Group: billing}}, 10_001)}
+	p.expect(request(wire.ClientHeartbeat, wire.Marshal(beat)), wire.BadParameter, "the limit is 10000")
+	p.expect(aboutQueue(wire.GetTopic, fields{"topic": retries}), wire.NoTopic, "")
+}
+
+func TestQueueHasOneHolder(t *testing.T) {
+	p := start(t).dial()
+	granted := func(clientID string, queues ...int32) string {
+		var result wire.LockResult
+		p.decode(lock(wire.LockQueues, clientID, queues...), &result)
+		ids := []int32{}
+		for _, q := range result.Granted {
+			ids = append(ids, q.ID)
+		}
+		return fmt.Sprint(ids)
+	}
+	equal(t, "the first grant", granted("one", 0, 1), "[0 1]")
+	equal(t, "a rival's grant", granted("two", 1, 2), "[2]")
+	p.ok(lock(wire.UnlockQueues, "two", 0, 2))
+	equal(t, "the grant after unlocking another's queue", granted("two", 0), "[]")
+	equal(t, "the renewal", granted("one", 0, 1, 2), "[0 1 2]")
+}
