@@ -98,6 +98,9 @@ func Check(config wire.TopicConfig) error {
 
 // EditAttributes returns attributes changed by edits of the form "+key=value,-key".
 func EditAttributes(attributes map[string]string, edits string) (map[string]string, error) {
+	if limit := 4 * maxAttributesSize; len(edits) > limit { // sends wait while this runs
+		return nil, wire.Errorf(wire.BadParameter, "the attribute changes have %d bytes; the limit is %d", len(edits), limit)
+	}
 	edited := map[string]string{}
 	maps.Copy(edited, attributes)
 	for edit := range strings.FieldsFuncSeq(edits, func(r rune) bool { return r == ',' }) {
