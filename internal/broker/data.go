@@ -82,7 +82,9 @@ func (d *data) unread(ends map[store.Queue]int64, subscribers map[string][]strin
 		if t == nil {
 			continue
 		}
-		groups := slices.Concat(readers[q.Topic], subscribers[t.Name])
+		// A deleted group may leave its offsets behind, but it will read no more.
+		groups := slices.DeleteFunc(slices.Concat(readers[q.Topic], subscribers[t.Name]),
+			func(name string) bool { return d.groups.Find([]byte(name)) == nil })
 		if len(groups) == 0 {
 			names[fmt.Sprintf("topic %s, which no group reads", t.Name)] = true
 		}

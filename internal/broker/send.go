@@ -44,6 +44,8 @@ type outgoing struct {
 	message.Record
 	topic *topic.Topic
 	delay time.Duration
+	// sentBack lets it past a full disk, which its group could otherwise never free.
+	sentBack bool
 }
 
 func (h *sender) send(s *session, req *wire.Command) error {
@@ -143,7 +145,11 @@ func (h *sender) append(tx *store.Tx, m *outgoing) error {
 	if err := checkPropertiesSize(m.Properties); err != nil {
 		return err
 	}
-	if err := tx.Admit(1, m.Size()); err != nil {
+	admit := (*store.Tx).Admit
+	if m.sentBack {
+		admit = (*store.Tx).Reserve
+	}
+	if err := admit(tx, 1, m.Size()); err != nil {
 		return err
 	}
 	if m.delay == 0 {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"math"
 	"math/rand/v2"
 	"strings"
 	"time"
@@ -46,8 +47,9 @@ func (h *sender) sendBack(s *session, req *wire.Command) error {
 		if level == 0 {
 			level = firstRetryLevel + int(max(m.ReconsumeTimes, 0))
 		}
-		m.ReconsumeTimes++
-		end, err := h.appendRetry(&m, config, level, level < 0 || m.ReconsumeTimes > maxRetries)
+		dead := level < 0 || m.ReconsumeTimes >= maxRetries
+		m.ReconsumeTimes = min(m.ReconsumeTimes, math.MaxInt32-1) + 1
+		end, err := h.appendRetry(&m, config, level, dead)
 		if h.data.store.Flush(); err != nil {
 			respond(err)
 			return
@@ -62,7 +64,7 @@ func (h *sender) failedMessage(position int64, originID string) (outgoing, error
 	if err != nil {
 		return outgoing{}, err
 	}
-	m := outgoing{Record: stored.Record}
+	m := outgoing{Record: stored.Record, sentBack: true}
 	offsetID, p := message.AppendOffsetID(nil, m.StoreHost, m.Position), m.Properties
 	// After a loss, another message may be where the consumer's was.
 	isID := func(id []byte) bool { return strings.EqualFold(originID, string(id)) }

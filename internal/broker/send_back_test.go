@@ -1,0 +1,90 @@
+package broker_test
+
+import (
+	"math"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/broker"
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+func TestSendBackRetriesThenGivesUp(t *testing.T) {
+	p := start(t).dial()
+	const lz4 = message.FlagCompressed | 0x100
+	p.ok(send("poison", fields{"sysFlag": lz4, "properties": properties("UNIQ_KEY=K1")}))
+	first := p.read(orders, 0)[0]
+	last := first
+	for i, want := range []struct {
+		topic, level string
+		offset       int64
+	}{{retries, "3", 0}, {retries, "4", 1}, {dead, "", 0}} {
+		p.ok(sendBack(last.Position, fields{"maxReconsumeTimes": 2, "originMsgId": "k1"}))
+		last = p.read(want.topic, want.offset)[0]
+		equal(t, "the count", last.ReconsumeTimes, int32(i+1))
+		equal(t, "the level", property(last, "DELAY"), want.level)
+		equal(t, "the origin", property(last, "RETRY_TOPIC")+" "+property(last, "ORIGIN_MESSAGE_ID"), orders+" "+offsetID(first))
+		equal(t, "the body", string(last.Body), "poison")
+		equal(t, "sysFlag", last.SysFlag, lz4)
+	}
+}
+
+func TestSendBackObeysLevelAndGroup(t *testing.T) {
+	p := start(t).dial()
+	p.ok(send("x", nil))
+	position := p.read(orders, 0)[0].Position
+	p.ok(sendBack(position, fields{"delayLevel": 7}))
+	equal(t, "the level", property(p.read(retries, 0)[0], "DELAY"), "7")
+	p.ok(sendBack(position, fields{"delayLevel": -1}))
+	p.ok(putGroup(func(g *wire.GroupConfig) { g.MaxRetries = 0 }))
+	p.ok(sendBack(position, nil))
+	p.ok(putGroup(func(g *wire.GroupConfig) { g.RetryQueues = 0 }))
+	p.ok(sendBack(position, fields{"delayLevel": -1}))
+	equal(t, "the number of dead letters", p.offset(wire.MaxOffset, fields{"topic": dead}), 2)
+}
+
+func TestSendBackOfTheHighestCountIsDead(t *testing.T) {
+	p := start(t).dial()
+	p.ok(send("x", fields{"reconsumeTimes": math.MaxInt32}))
+	p.ok(sendBack(p.read(orders, 0)[0].Position, nil))
+	equal(t, "the dead letter's count", p.read(dead, 0)[0].ReconsumeTimes, math.MaxInt32)
+}
+
+func TestSendBackRefusesWhatIsNotAQueuedMessage(t *testing.T) {
+	p := start(t, func(c *broker.Config) { c.Messaging.DelayLevels = []time.Duration{time.Hour} }).dial()
+	p.ok(send(strings.Repeat("x", 100), nil))
+	queued := p.read(orders, 0)[0].Position
+	held, err := strconv.ParseInt(p.ok(sendWith("later", "DELAY=1")).Fields.Get("msgId")[16:], 16, 64)
+	if err != nil {
+		t.Fatal(err)
+	}
+	forged := []int64{-1, math.MinInt64, math.MaxInt64, 1 << 19, 1 << 40}
+	for position := range held + 1 {
+		if position != queued {
+			forged = append(forged, position)
+		}
+	}
+	for _, position := range forged {
+		p.expect(sendBack(position, nil), wire.SystemError, "log position")
+	}
+	p.expect(sendBack(queued, fields{"originMsgId": "ANOTHER"}), wire.SystemError, "ANOTHER")
+	p.expect(aboutQueue(wire.GetTopic, fields{"topic": retries}), wire.NoTopic, "")
+}
+
+func TestSendToRetryTopicFollowsDeadLetterRules(t *testing.T) {
+	p := start(t).dial()
+	retry := func(body string, count int) {
+		p.ok(send(body, fields{"topic": retries, "reconsumeTimes": count, "maxReconsumeTimes": 2, "properties": properties("DELAY=3")}))
+	}
+	retry("again", 2)
+	retry("exhausted", 3)
+	p.ok(lock(wire.LockQueues, "orderly", 0))
+	retry("orderly", 1)
+	equal(t, "the retries", bodies(p.read(retries, 0)), "again")
+	letters := p.read(dead, 0)
+	equal(t, "the dead letters", bodies(letters), "exhausted orderly")
+	equal(t, "a dead letter's delay", property(letters[0], "DELAY"), "")
+}
