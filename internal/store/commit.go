@@ -30,6 +30,9 @@ type committer struct {
 	interval  time.Duration
 	grown     func([]Queue)
 
+	// applied is where the last update ended. Another goroutine can write an entry
+	// before the index has it, and must not commit it then.
+	applied  atomic.Int64
 	position atomic.Int64
 	waiters  waiters
 	syncing  sync.Mutex
@@ -44,11 +47,13 @@ func (c *committer) flush() {
 	if c.write() != nil {
 		return
 	}
-	written := c.log.Written()
-	if !c.syncFlush {
+	written, durable := c.log.Written(), c.log.Durable()
+	if c.syncFlush {
+		c.advance(durable) // an fsync may have overtaken the update
+	} else {
 		c.advance(written)
 	}
-	if unsynced := written - c.log.Durable(); unsynced > syncEveryBytes || c.syncFlush && unsynced > 0 {
+	if unsynced := written - durable; unsynced > syncEveryBytes || c.syncFlush && unsynced > 0 {
 		signal(c.wantSync)
 	}
 }
@@ -125,7 +130,7 @@ func (c *committer) check(err error) {
 // advance shows messages before it acknowledges them, so that a producer can read
 // what it has sent.
 func (c *committer) advance(to int64) {
-	if to <= c.position.Load() {
+	if to = min(to, c.applied.Load()); to <= c.position.Load() {
 		return
 	}
 	grown := c.index.Publish(to, nil)

@@ -91,3 +91,25 @@ func TestASparseQueueOverManySegments(t *testing.T) {
 		}
 	})
 }
+
+func TestNothingCommitsInTheMiddleOfAnUpdate(t *testing.T) {
+	for _, syncFlush := range []bool{false, true} {
+		bubble(t, func(t *testing.T, r *rig) {
+			r.config.SyncFlush = syncFlush
+			r.start()
+			before := r.Committed()
+			end, err := r.Update(func(tx *store.Tx) error {
+				_, err := put(tx, queue, bodyAt(0))
+				return errors.Join(err, r.Sync()) // as another goroutine may, before the entry is applied
+			})
+			r.must(err)
+			if r.Committed() != before {
+				t.Errorf("the commit moved from %d to %d", before, r.Committed())
+			}
+			if r.Flush(); r.Committed() != end {
+				t.Errorf("the commit stands at %d, want %d", r.Committed(), end)
+			}
+			r.expect(0, 1)
+		})
+	}
+}

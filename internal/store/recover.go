@@ -62,6 +62,7 @@ func (s *Store) recover(config Config, dirs folders, features Features) error {
 		syncFlush: config.SyncFlush, interval: config.FlushInterval, waiters: waiters{timeout: config.CommitTimeout},
 		wantSync: make(chan struct{}, 1), failed: make(chan struct{}),
 	}
+	s.commits.applied.Store(s.log.End())
 	s.commits.advance(s.log.End())
 	s.writer = &writer{log: s.log, commits: s.commits, space: room, segmentSize: config.SegmentSize, now: config.Now, machine: m}
 	s.janitor = newJanitor(config, features, s.writer, snapshots, s.meta.recorded.id)

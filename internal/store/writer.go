@@ -53,6 +53,7 @@ func (w *writer) update(change func(*Tx) error) (end int64, err error) {
 		w.tx.rollFailure = w.tx.roll()
 	}
 	err = change(&w.tx)
+	w.commits.applied.Store(w.log.End())
 	if cap(w.tx.payload) > maxIdlePayload {
 		w.tx.payload = nil
 	}
