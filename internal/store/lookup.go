@@ -51,6 +51,11 @@ func (s *Store) MessageAt(position int64) (Message, error) {
 
 // HeldMessage returns the message that a timer stands for.
 func (s *Store) HeldMessage(timer Timer) (Message, error) {
+	if timer.Position >= s.log.Written() { // a timer is known, and may be due, before it is written
+		if err := s.commits.write(); err != nil {
+			return Message{}, err
+		}
+	}
 	m, e, err := s.readMessage(timer.Position)
 	if stored, _ := Unpack(e); err == nil && stored.Timer != timer {
 		err = fmt.Errorf("log position %d: %w", timer.Position, ErrNoMessage)

@@ -130,6 +130,9 @@ func (r *retainer) seal(base int64, oldest index.Oldest) (bool, error) {
 // carry copies pending timers to the end of the log. It declines if they are most
 // of a young segment: that would free nothing, and go round for ever.
 func (r *retainer) carry(timers []Timer, segmentSize int64, sealedAt time.Time) (bool, error) {
+	if err := r.writer.commits.write(); err != nil { // or an unwritten timer would pass for damage
+		return false, err
+	}
 	slices.SortFunc(timers, func(a, b Timer) int { return int(a.Position - b.Position) })
 	if r.writer.now().Sub(sealedAt) < max(r.policy.MaxAge, r.policy.Interval) {
 		var size int64

@@ -168,3 +168,23 @@ func TestWritersAndReadersBesideRetention(t *testing.T) {
 		r.expectLogged("retention removed")
 	})
 }
+
+func TestAnUnwrittenTimerIsCarriedToo(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.expireSoon()
+		r.config.FlushInterval = time.Hour
+		r.start()
+		for _, size := range []int{segmentSize, 1} { // the second update rolls
+			_, err := r.Update(func(tx *store.Tx) error {
+				_, err := hold(tx, queue, string(make([]byte, size)), 1)
+				return err
+			})
+			r.must(err)
+		}
+		pass(7 * time.Second)
+		r.expectLogged("retention removed")
+		if delayed, err := r.delayed(); err != nil || len(delayed) != 2 {
+			t.Errorf("%d timers are pending (%v)", len(delayed), err)
+		}
+	})
+}

@@ -152,6 +152,17 @@ func TestADamagedTimerHoldsUpNoOther(t *testing.T) {
 	})
 }
 
+func TestATimerThatIsDueBeforeItIsWrittenComes(t *testing.T) {
+	bubble(t, time.Hour, func(_ *testing.T, r *rig) {
+		r.due = []int64{r.now().UnixMilli()}
+		_, err := r.store.Update(func(tx *store.Tx) error {
+			return tx.Hold(queue.Topic, &message.Record{Topic: []byte("topic")}, r.due[0])
+		})
+		r.must(err)
+		r.expectAfter(time.Second, 0)
+	})
+}
+
 // crashSoon restarts the rig on an image from a random file operation.
 func (r *rig) crashSoon(random *rand.Rand) {
 	var countdown atomic.Int64
