@@ -21,7 +21,8 @@ type Config struct {
 
 // Client is safe for concurrent use.
 type Client struct {
-	cluster *cluster.Cluster
+	cluster     *cluster.Cluster
+	nameServers []string
 }
 
 // New checks config. The client connects when it is first used.
@@ -30,7 +31,7 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{cluster: c}, nil
+	return &Client{cluster: c, nameServers: slices.Clone(config.NameServers)}, nil
 }
 
 // Close closes the client's connections.
@@ -56,8 +57,10 @@ func (c *Client) Brokers(ctx context.Context) ([]Broker, error) {
 			brokers = append(brokers, Broker{Cluster: group.Cluster, Name: group.Name, ID: id, Address: address})
 		}
 	}
-	slices.SortFunc(brokers, func(a, b Broker) int {
-		return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
-	})
+	slices.SortFunc(brokers, compareBrokers)
 	return brokers, nil
+}
+
+func compareBrokers(a, b Broker) int {
+	return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
 }

@@ -1,0 +1,84 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/magiconair/properties"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// brokerState is a broker's status, or as much of one as a RocketMQ broker can give.
+type brokerState struct {
+	wire.BrokerStatus
+	stock bool
+}
+
+func (c *Client) inspect(ctx context.Context, address string) (state brokerState, err error) {
+	err = c.fetch(ctx, address, wire.NewRequest(wire.GetStatus), &state.BrokerStatus)
+	if !refusedWith(err, wire.NotSupported) {
+		return state, err
+	}
+	resp, err := c.cluster.Call(ctx, address, wire.NewRequest(wire.GetBrokerConfig))
+	if err != nil {
+		return state, err
+	}
+	config, err := (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes(resp.Body)
+	if err != nil {
+		return state, fmt.Errorf("read the config of %s: %w", address, err)
+	}
+	figures, err := c.figures(ctx, address)
+	if err != nil {
+		return state, err
+	}
+	return brokerState{stock: true, BrokerStatus: wire.BrokerStatus{
+		State:         "running",
+		Synchronous:   config.GetString("brokerRole", "") == "SYNC_MASTER",
+		Permission:    wire.Perm(config.GetInt(wire.KeyPermission, int(readWrite))),
+		End:           figures.integer("commitLogMaxOffset"),
+		PendingTimers: figures.pendingTimers(),
+	}}, nil
+}
+
+// figures is a broker's answer to RuntimeInfo.
+type figures map[string]string
+
+func (c *Client) figures(ctx context.Context, address string) (figures, error) {
+	var body wire.RuntimeTable
+	err := c.fetch(ctx, address, wire.NewRequest(wire.RuntimeInfo), &body)
+	return body.Table, err
+}
+
+// integer is 0 for a key that the broker's version lacks.
+func (f figures) integer(key string) int64 {
+	n, _ := strconv.ParseInt(f[key], 10, 64)
+	return n
+}
+
+// pendingTimers adds up RocketMQ's timer wheel and its queue for each delay level.
+func (f figures) pendingTimers() int64 {
+	pending := f.integer("timerCongestNum") + f.integer("timerOffsetBehind")
+	for key, value := range f {
+		var level, delivered, end int64
+		if _, err := fmt.Sscanf(key+"="+value, "scheduleMessageOffset_%d=%d,%d", &level, &delivered, &end); err == nil {
+			pending += max(end-delivered, 0)
+		}
+	}
+	return pending
+}
+
+func (c *Client) fetch(ctx context.Context, address string, req *wire.Command, body any) error {
+	resp, err := c.cluster.Call(ctx, address, req)
+	if err != nil {
+		return err
+	}
+	return wire.Unmarshal(resp.Body, body)
+}
+
+func refusedWith(err error, code wire.Code) bool {
+	refusal, ok := errors.AsType[*ServerError](err)
+	return ok && wire.Code(refusal.Code) == code
+}

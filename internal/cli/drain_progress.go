@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+)
+
+const (
+	// mostBlockersShown fits a small terminal, since lines that scroll off cannot be redrawn.
+	mostBlockersShown = 15
+	// plainInterval is the time between reports on one step, outside a terminal.
+	plainInterval = 10 * time.Second
+
+	eraseLines      = "\x1b[%dF\x1b[J"
+	wrapOff, wrapOn = "\x1b[?7l", "\x1b[?7h" // a wrapped line would upset the count
+)
+
+// progressDisplay shows each step with what holds it up. A terminal has the current
+// step redrawn in place; a log gets plain lines.
+type progressDisplay struct {
+	out      io.Writer
+	terminal bool
+
+	step    string
+	shownAt time.Time
+	lines   int
+}
+
+func newProgressDisplay(out io.Writer) *progressDisplay {
+	display := &progressDisplay{out: out}
+	if file, ok := out.(*os.File); ok {
+		info, err := file.Stat()
+		display.terminal = err == nil && info.Mode()&os.ModeCharDevice != 0 && os.Getenv("TERM") != "dumb"
+	}
+	return display
+}
+
+func (d *progressDisplay) show(step string, blockers []string) {
+	again := step == d.step
+	if again && !d.terminal && time.Since(d.shownAt) < plainInterval {
+		return
+	}
+	lines := []string{step}
+	for _, blocker := range blockers[:min(len(blockers), mostBlockersShown)] {
+		lines = append(lines, "  "+oneLine(blocker))
+	}
+	if more := len(blockers) - mostBlockersShown; more > 0 {
+		lines = append(lines, fmt.Sprintf("  and %d more", more))
+	}
+	text := strings.Join(lines, "\n") + "\n"
+	if d.terminal {
+		text = wrapOff + text + wrapOn
+	}
+	if d.terminal && again {
+		text = fmt.Sprintf(eraseLines, d.lines) + text
+	}
+	fmt.Fprint(d.out, text)
+	d.step, d.shownAt, d.lines = step, time.Now(), len(lines)
+}
