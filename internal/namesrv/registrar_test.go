@@ -1,6 +1,7 @@
 package namesrv
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,13 +22,25 @@ type topicOwner struct {
 	*Registrar
 	copies atomic.Int32
 
-	mu    sync.Mutex
-	table wire.TopicTable
+	mu     sync.Mutex
+	table  wire.TopicTable
+	status Status
 }
 
 func startOwner(t *testing.T, config RegistrarConfig, topics ...string) *topicOwner {
-	o := &topicOwner{table: tableOf(topics...)}
-	config.Cluster, config.BrokerName, config.Address = "c", "a", "h:10"
+	return startReplica(t, config, Status{}, topics...)
+}
+
+func startReplica(t *testing.T, config RegistrarConfig, status Status, topics ...string) *topicOwner {
+	o := &topicOwner{table: tableOf(topics...), status: status}
+	config.Cluster, config.BrokerName = "c", "a"
+	config.Address = cmp.Or(config.Address, fmt.Sprint("h:1", config.BrokerID))
+	config.ReplicationAddress = fmt.Sprint("h:2", config.BrokerID)
+	config.Status = func() Status {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		return o.status
+	}
 	config.Topics = func() wire.TopicTable {
 		o.copies.Add(1)
 		o.mu.Lock()
@@ -50,6 +63,12 @@ func (o *topicOwner) set(name string, exists bool) {
 		delete(o.table.Topics, name)
 		o.TopicDeleted(name, o.table.Version)
 	}
+}
+
+func (o *topicOwner) become(status Status) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.status = status
 }
 
 func (o *topicOwner) settle(t *testing.T) {
@@ -125,7 +144,7 @@ func TestReturnsToARestartedNameServerAndLogsOnlyChanges(t *testing.T) {
 	server := Serve(Config{}, first)
 	current.Store(first.Addr().String())
 	owner := startOwner(t, RegistrarConfig{
-		NameServers: []string{"namesrv:9876"},
+		NameServers: []string{"localhost:9876"},
 		Logger:      slog.New(slog.NewTextHandler(&log, nil)),
 		Dialer: dialerFunc(func(ctx context.Context, _ string) (net.Conn, error) {
 			if address := current.Load().(string); address != "" {

@@ -141,7 +141,10 @@ func (t *table) advance(who identity, status Status, now time.Time) bool {
 	if b == nil || b.identity != who || !b.status.sameStanding(status) {
 		return false
 	}
-	b.heard, b.status = now, status
+	b.status = status
+	if now.After(b.heard) { // it is not, if we stood still since reading the clock
+		b.heard = now
+	}
 	t.histories.note(b)
 	return true
 }

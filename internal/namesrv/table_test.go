@@ -2,13 +2,8 @@ package namesrv
 
 import (
 	"fmt"
-	"maps"
-	"reflect"
-	"slices"
 	"testing"
 	"time"
-
-	"pgregory.net/rapid"
 
 	"github.com/apogee-mq/apogee/internal/wire"
 )
@@ -24,114 +19,9 @@ func contactOf(name string, id int64, address string, from namedPeer) contact {
 func sized(size int32, names ...string) map[string]queues {
 	topics := map[string]queues{}
 	for _, name := range names {
-		topics[name] = queues{read: size}
+		topics[name] = queues{read: size, perm: 7}
 	}
 	return topics
-}
-
-func TestTableAgreesWithAPlainModel(t *testing.T) {
-	names := []string{"x", "y", "z"}
-	type modelBroker struct {
-		contact
-		heard  time.Time
-		topics map[string]queues
-	}
-	contacts := rapid.Custom(func(t *rapid.T) contact {
-		return contactOf(rapid.SampledFrom([]string{"a", "b"}).Draw(t, "name"), rapid.Int64Range(0, 2).Draw(t, "id"),
-			rapid.SampledFrom([]string{"h:1", "h:2", "h:3"}).Draw(t, "address"), rapid.SampledFrom([]namedPeer{"p", "q"}).Draw(t, "peer"))
-	})
-	rapid.Check(t, func(t *rapid.T) {
-		var (
-			tab   table
-			now   time.Time
-			model = map[identity]*modelBroker{}
-		)
-		drop := func(gone func(*modelBroker) bool) {
-			maps.DeleteFunc(model, func(_ identity, b *modelBroker) bool { return gone(b) })
-		}
-		t.Repeat(map[string]func(*rapid.T){
-			"register": func(t *rapid.T) {
-				c, how := contacts.Draw(t, "broker"), rapid.SampledFrom([]scope{merged, whole, changes}).Draw(t, "scope")
-				topics := sized(rapid.Int32Range(1, 9).Draw(t, "size"), rapid.SliceOf(rapid.SampledFrom(names)).Draw(t, "topics")...)
-				_, err := tab.register(registration{contact: c, scope: how, topics: maps.Clone(topics)}, now)
-				known := model[c.identity]
-				if refused := known == nil && (how == changes || how == merged && len(topics) == 1); refused != (err != nil) {
-					t.Fatalf("error %v; want refused = %v", err, refused)
-				} else if refused {
-					return
-				}
-				if known != nil && how != whole {
-					maps.Copy(known.topics, topics)
-					topics = known.topics
-				}
-				drop(func(b *modelBroker) bool { return b.address == c.address || b.name == c.name && b.id == c.id })
-				model[c.identity] = &modelBroker{c, now, topics}
-			},
-			"heartbeat": func(t *rapid.T) {
-				c := contacts.Draw(t, "broker")
-				tab.heartbeat(c.cluster, c.address, c.peer, now)
-				for _, b := range model {
-					if b.address == c.address {
-						b.heard = now
-					}
-				}
-			},
-			"unregister": func(t *rapid.T) {
-				c := contacts.Draw(t, "broker")
-				tab.unregister(c.identity)
-				delete(model, c.identity)
-			},
-			"disconnect": func(t *rapid.T) {
-				c := contacts.Draw(t, "broker")
-				tab.disconnect(c.peer)
-				drop(func(b *modelBroker) bool { return b.peer == c.peer })
-			},
-			"wait": func(*rapid.T) {
-				now = now.Add(25 * time.Second)
-				tab.expire(now)
-				drop(func(b *modelBroker) bool { return now.Sub(b.heard) > time.Minute })
-			},
-			"delete": func(t *rapid.T) {
-				name := rapid.SampledFrom(names).Draw(t, "topic")
-				tab.deleteTopic(name, "")
-				for _, b := range model {
-					delete(b.topics, name)
-				}
-			},
-			"": func(t *rapid.T) {
-				routed := []string{}
-				for _, topic := range names {
-					var want wire.Route
-					for _, name := range []string{"a", "b"} {
-						group := wire.BrokerGroup{Cluster: "c", Name: name, Addresses: map[int64]string{}}
-						var lead modelBroker
-						for _, b := range model {
-							if b.name == name {
-								group.Addresses[b.id] = b.address
-								if lead.topics == nil || b.id < lead.id {
-									lead = *b
-								}
-							}
-						}
-						if q, ok := lead.topics[topic]; ok {
-							want.Brokers = append(want.Brokers, group)
-							want.Queues = append(want.Queues, wire.QueueData{BrokerName: name, ReadQueues: q.read})
-						}
-					}
-					got, found := tab.route(topic)
-					if !reflect.DeepEqual(got, want) {
-						t.Fatalf("the route of %s is %v; want %v", topic, got, want)
-					}
-					if found {
-						routed = append(routed, topic)
-					}
-				}
-				if got := tab.topicNames(); !slices.Equal(got, routed) {
-					t.Fatalf("the topics are %v; want %v", got, routed)
-				}
-			},
-		})
-	})
 }
 
 func TestAnUnchangedTableIsSkippedUnlessItWasEdited(t *testing.T) {
@@ -155,18 +45,48 @@ func TestAnUnchangedTableIsSkippedUnlessItWasEdited(t *testing.T) {
 	}
 }
 
-func TestAnOlderStateCannotTakeAnID(t *testing.T) {
+func TestAStockBrokerTakesAnIDOnlyWithANewerState(t *testing.T) {
 	var tab table
 	for _, step := range []struct {
 		address string
 		state   int64
 		holder  string
-	}{{"h:1", 2, "h:1"}, {"h:2", 1, "h:1"}, {"h:2", 2, "h:2"}} {
+	}{{"h:1", 2, "h:1"}, {"h:2", 1, "h:1"}, {"h:2", 2, "h:1"}, {"h:2", 3, "h:2"}} {
 		r := registration{contact: contactOf("a", 0, step.address, "p"), version: wire.DataVersion{StateVersion: step.state}}
 		_, err := tab.register(r, time.Time{})
 		if master, _ := tab.master("a"); master.address != step.holder || (err == nil) != (step.address == step.holder) {
 			t.Errorf("%+v: the master is %s, with error %v", step, master.address, err)
 		}
+	}
+}
+
+func TestHistoriesAreBounded(t *testing.T) {
+	hs := histories{}
+	for i := range maxHistories + 1 {
+		b := broker{contact: contactOf(fmt.Sprint(i), 0, "h:1", "p"), heard: time.Unix(int64(i), 0)}
+		b.status.StoreID = "s"
+		hs.note(&b)
+	}
+	if _, kept := hs["0"]; kept || len(hs) != maxHistories {
+		t.Errorf("%d are kept; the oldest among them: %v", len(hs), kept)
+	}
+}
+
+func TestAFrozenNameServerDoesNotCountItsOwnPause(t *testing.T) {
+	var tab table
+	now := time.Unix(0, 0)
+	c := contactOf("a", 0, "h:1", "p")
+	c.timeout = brokerTimeout
+	tab.expire(now)
+	if _, err := tab.register(registration{contact: c}, now); err != nil {
+		t.Fatal(err)
+	}
+	woke := now.Add(time.Hour)
+	for now = woke; len(tab.expire(now)) == 0 && now.Sub(woke) < time.Minute; {
+		now = now.Add(maxScanInterval)
+	}
+	if grace := now.Sub(woke); grace < 2*heartbeatInterval || grace > 5*time.Second {
+		t.Errorf("the silent broker left %v after the name server woke", grace)
 	}
 }
 

@@ -1,0 +1,271 @@
+package namesrv
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+var modelTopics, modelGroups = []string{"x", "y", "z"}, []string{"a", "b"}
+
+type modelBroker struct {
+	contact
+	silence time.Duration
+	version wire.DataVersion
+	topics  map[string]queues
+	forced  map[string]wire.Perm
+}
+
+// model is the table's rules, written plainly.
+type model struct {
+	brokers map[identity]*modelBroker
+	stores  map[string]string
+	reports map[string][]contact // those about each group's store, since it became that
+}
+
+func (m *model) drop(gone func(*modelBroker) bool) {
+	maps.DeleteFunc(m.brokers, func(_ identity, b *modelBroker) bool { return gone(b) })
+}
+
+func (m *model) hear(c contact) {
+	store := c.status.StoreID
+	if store != "" && store != m.stores[c.name] && (c.id == 0 && !c.status.Recovering || c.id != 0 && m.stores[c.name] == "") {
+		m.stores[c.name], m.reports[c.name] = store, nil
+	}
+	if store != "" && store == m.stores[c.name] {
+		m.reports[c.name] = append(m.reports[c.name], c)
+	}
+}
+
+func (m *model) register(r registration) (accepted bool) {
+	known := m.brokers[r.identity]
+	if known == nil && (r.scope == changes || r.scope == merged && len(r.topics) == 1) {
+		return false
+	}
+	for _, b := range m.brokers {
+		newer := r.status.StoreID != "" && r.status.StoreID == b.status.StoreID && r.status.Epoch > b.status.Epoch
+		if b.name == r.name && b.id == r.id && b.address != r.address && (!newer || r.status.Recovering && !b.status.Recovering) {
+			return false
+		}
+	}
+	next := &modelBroker{contact: r.contact, version: r.version, topics: r.topics, forced: map[string]wire.Perm{}}
+	if known != nil {
+		for name, perm := range known.forced {
+			if _, resent := r.topics[name]; r.version == known.version || r.scope != whole && !resent {
+				next.forced[name] = perm
+			}
+		}
+		if r.scope != whole {
+			maps.Copy(known.topics, r.topics)
+			next.topics = known.topics
+		}
+	}
+	m.drop(func(b *modelBroker) bool { return b.address == r.address || b.name == r.name && b.id == r.id })
+	m.brokers[r.identity] = next
+	m.hear(r.contact)
+	return true
+}
+
+// serving lists a group's routable brokers, with the one that leads first.
+func (m *model) serving(name string) (list []*modelBroker) {
+	for _, b := range m.brokers {
+		if b.name == name && !b.status.Recovering && (b.id == 0 || !b.native || m.stores[name] == "" || m.stores[name] == b.status.StoreID) {
+			list = append(list, b)
+		}
+	}
+	slices.SortFunc(list, func(a, b *modelBroker) int {
+		return cmp.Or(cmp.Compare(min(a.id, 1), min(b.id, 1)), cmp.Compare(b.status.Epoch, a.status.Epoch),
+			cmp.Compare(b.status.Position, a.status.Position), cmp.Compare(a.id, b.id))
+	})
+	return list
+}
+
+func (b *modelBroker) perm(topic string) wire.Perm {
+	if perm, ok := b.forced[topic]; ok {
+		return perm
+	}
+	return b.topics[topic].perm
+}
+
+func (m *model) route(topic string) (route wire.Route) {
+	for _, name := range modelGroups {
+		serving := m.serving(name)
+		if len(serving) == 0 || serving[0].topics[topic].read == 0 {
+			continue
+		}
+		lead, perm := serving[0], serving[0].perm(topic)
+		if lead.id != 0 {
+			perm &^= wire.PermWrite
+		}
+		addresses := map[int64]string{0: lead.address}
+		for _, b := range serving[1:] {
+			addresses[b.id] = b.address
+		}
+		route.Brokers = append(route.Brokers, wire.BrokerGroup{Cluster: "c", Name: name, Addresses: addresses})
+		route.Queues = append(route.Queues, wire.QueueData{BrokerName: name, ReadQueues: lead.topics[topic].read, Perm: perm})
+	}
+	return route
+}
+
+func (m *model) replicas(name string) wire.ReplicaSet {
+	set := wire.ReplicaSet{StoreID: m.stores[name]}
+	for _, c := range m.reports[name] {
+		if c.status.Epoch > set.Epoch || c.status.Epoch == set.Epoch && c.status.Position > set.Position {
+			set.Epoch, set.Position = c.status.Epoch, c.status.Position
+		}
+		set.HadSlaves = set.HadSlaves || c.id != 0
+	}
+	for _, b := range m.brokers {
+		if b.name == name {
+			set.Replicas = append(set.Replicas, Replica{ID: b.id, Address: b.address, Recovering: b.status.Recovering})
+		}
+	}
+	slices.SortFunc(set.Replicas, func(a, b Replica) int { return cmp.Compare(a.ID, b.ID) })
+	return set
+}
+
+func (m *model) check(t *rapid.T, tab *table) {
+	routed := []string{}
+	for _, topic := range modelTopics {
+		got, found := tab.route(topic)
+		if want := m.route(topic); !reflect.DeepEqual(got, want) {
+			t.Fatalf("the route of %s is %v; want %v", topic, got, want)
+		}
+		if found {
+			routed = append(routed, topic)
+		}
+	}
+	if got := tab.topicNames(); !slices.Equal(got, routed) {
+		t.Fatalf("the topics are %v; want %v", got, routed)
+	}
+	for _, name := range modelGroups {
+		want, addresses := m.replicas(name), map[int64]string{}
+		if got := tab.replicas(name); !reflect.DeepEqual(got, want) {
+			t.Fatalf("the group %s is %+v; want %+v", name, got, want)
+		}
+		for _, replica := range want.Replicas {
+			addresses[replica.ID] = replica.Address
+		}
+		if got := tab.clusterInfo().Groups[name].Addresses; !maps.Equal(got, addresses) {
+			t.Fatalf("the cluster lists %v for %s; want %v", got, name, addresses)
+		}
+	}
+}
+
+var contacts = rapid.Custom(func(t *rapid.T) contact {
+	c := contactOf(rapid.SampledFrom(modelGroups).Draw(t, "name"), rapid.Int64Range(0, 2).Draw(t, "id"),
+		rapid.SampledFrom([]string{"h:1", "h:2", "h:3", "h:4"}).Draw(t, "address"), rapid.SampledFrom([]namedPeer{"p", "q"}).Draw(t, "peer"))
+	c.timeout = brokerTimeout
+	if c.native = rapid.IntRange(0, 4).Draw(t, "kind") < 4; c.native {
+		c.status = Status{
+			StoreID: rapid.SampledFrom([]string{"s", "s", "other", ""}).Draw(t, "store"), Epoch: rapid.Uint64Range(1, 3).Draw(t, "epoch"),
+			Position: rapid.Int64Range(0, 3).Draw(t, "position"), Recovering: rapid.IntRange(0, 3).Draw(t, "state") == 3,
+		}
+	}
+	return c
+})
+
+func TestTableAgreesWithAPlainModel(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var tab table
+		now := time.Unix(0, 0)
+		tab.expire(now)
+		m := model{map[identity]*modelBroker{}, map[string]string{}, map[string][]contact{}}
+		// someone favours the brokers that are registered.
+		someone := func(t *rapid.T) contact {
+			c := contacts.Draw(t, "broker")
+			if b := tab.find(c.name, c.id); b != nil && rapid.Bool().Draw(t, "the same") {
+				position := c.status.Position
+				c.identity, c.native, c.status = b.identity, b.native, b.status
+				c.status.Position = position
+			}
+			return c
+		}
+		register := func(t *rapid.T) {
+			r := registration{
+				contact: someone(t), scope: rapid.SampledFrom([]scope{whole, merged, changes}).Draw(t, "scope"),
+				version: wire.DataVersion{Counter: rapid.Int64Range(0, 1).Draw(t, "version")},
+				topics:  sized(rapid.Int32Range(1, 9).Draw(t, "size"), rapid.SliceOf(rapid.SampledFrom(modelTopics)).Draw(t, "topics")...),
+			}
+			copied := r
+			copied.topics = maps.Clone(r.topics)
+			if _, err := tab.register(copied, now); m.register(r) != (err == nil) {
+				t.Fatalf("the model disagrees with the outcome %v", err)
+			}
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"register": register, "register too": register, "register as well": register,
+			"stock's heartbeat": func(t *rapid.T) {
+				c := someone(t)
+				tab.heartbeat(c.cluster, c.address, c.peer, now)
+				for _, b := range m.brokers {
+					if b.address == c.address {
+						b.silence = 0
+					}
+				}
+			},
+			"heartbeat": func(t *rapid.T) {
+				c := someone(t)
+				b := m.brokers[c.identity]
+				want := b != nil && b.status.StoreID == c.status.StoreID && b.status.Epoch == c.status.Epoch && b.status.Recovering == c.status.Recovering
+				if tab.advance(c.identity, c.status, now) != want {
+					t.Fatalf("want accepted = %v", want)
+				}
+				if want {
+					b.silence, b.status = 0, c.status
+					m.hear(c)
+				}
+			},
+			"unregister": func(t *rapid.T) {
+				c := someone(t)
+				tab.unregister(c.identity, c.peer)
+				m.drop(func(b *modelBroker) bool { return b.identity == c.identity && (!b.native || b.peer == c.peer) })
+			},
+			"disconnect": func(t *rapid.T) {
+				c := someone(t)
+				tab.disconnect(c.peer)
+				m.drop(func(b *modelBroker) bool { return b.peer == c.peer })
+			},
+			"wait": func(t *rapid.T) {
+				for _, gap := range rapid.SliceOfN(rapid.SampledFrom([]time.Duration{time.Second, maxScanInterval, time.Hour}), 1, 4).Draw(t, "gaps") {
+					now = now.Add(gap)
+					tab.expire(now)
+					for _, b := range m.brokers {
+						b.silence += min(gap, maxScanGap)
+					}
+					m.drop(func(b *modelBroker) bool { return b.silence > brokerTimeout })
+				}
+			},
+			"delete": func(t *rapid.T) {
+				name := rapid.SampledFrom(modelTopics).Draw(t, "topic")
+				tab.deleteTopic(name, "")
+				for _, b := range m.brokers {
+					delete(b.topics, name)
+					delete(b.forced, name)
+				}
+			},
+			"override": func(t *rapid.T) {
+				name, bits := rapid.SampledFrom(modelGroups).Draw(t, "name"), wire.Perm(rapid.Int32Range(1, 7).Draw(t, "bits"))
+				got, want := tab.overridePerm(name, func(p wire.Perm) wire.Perm { return p ^ bits }), 0
+				if serving := m.serving(name); len(serving) > 0 {
+					forced := map[string]wire.Perm{}
+					for topic := range serving[0].topics {
+						forced[topic] = serving[0].perm(topic) ^ bits
+					}
+					serving[0].forced, want = forced, len(forced)
+				}
+				if got != want {
+					t.Fatalf("%d topics changed; want %d", got, want)
+				}
+			},
+			"": func(t *rapid.T) { m.check(t, &tab) },
+		})
+	})
+}
