@@ -61,6 +61,17 @@ linters:
             - github.com/apogee-mq/apogee/internal/wire
             - github.com/apogee-mq/apogee/internal/message
           deny: *nothing-else
+        replica:
+          list-mode: lax
+          files: ["**/internal/replica/**"]
+          allow:
+            - github.com/apogee-mq/apogee/internal/replica
+            - github.com/apogee-mq/apogee/internal/store
+            - github.com/apogee-mq/apogee/internal/remoting
+            - github.com/apogee-mq/apogee/internal/wire
+            - github.com/apogee-mq/apogee/internal/message
+            - github.com/apogee-mq/apogee/internal/disk
+          deny: *nothing-else
         broker-features:
           list-mode: lax
           files: ["**/internal/broker/*/**"]
@@ -77,6 +88,7 @@ linters:
           allow:
             - github.com/apogee-mq/apogee/internal/broker
             - github.com/apogee-mq/apogee/internal/namesrv
+            - github.com/apogee-mq/apogee/internal/replica
             - github.com/apogee-mq/apogee/internal/store
             - github.com/apogee-mq/apogee/internal/remoting
             - github.com/apogee-mq/apogee/internal/wire

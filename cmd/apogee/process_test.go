@@ -116,7 +116,7 @@ const anyPort = "--listenPort=0"
 
 func (p *process) brokerAddress() string {
 	p.t.Helper()
-	return p.await(`the broker is ready.* advertised=(\S+) `)
+	return p.await(`the broker has started.* advertised=(\S+) `)
 }
 
 // contents returns everything under a folder, by path.

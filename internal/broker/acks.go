@@ -19,7 +19,7 @@ type acks struct {
 	prepare func(*store.Tx) error
 
 	held *heldResponses
-	end  int64
+	wait store.Wait
 }
 
 type heldResponses struct{ list []heldResponse }
@@ -43,7 +43,7 @@ func (a *acks) add(req *wire.Command, end int64, isSend bool) *wire.Command {
 	} else {
 		list = append(list, heldResponse{})
 	}
-	a.held.list, a.end = list, max(a.end, end)
+	a.held.list, a.wait = list, store.Wait{Position: max(a.wait.Position, end), Messages: a.wait.Messages || isSend}
 	resp := &list[len(list)-1]
 	resp.RespondTo(req)
 	resp.isSend = isSend
@@ -52,23 +52,23 @@ func (a *acks) add(req *wire.Command, end int64, isSend bool) *wire.Command {
 
 // settle writes the log, and sends the responses now or when they are committed.
 func (a *acks) settle() {
-	held, conn := a.held, a.conn
+	held, wait, conn := a.held, a.wait, a.conn
 	if held == nil {
 		return
 	}
-	a.held = nil
+	a.held, a.wait = nil, store.Wait{}
 	if a.prepare != nil {
 		end, err := a.store.Update(a.prepare)
-		if a.prepare, a.end = nil, max(a.end, end); err != nil {
+		if a.prepare, wait.Position = nil, max(wait.Position, end); err != nil {
 			held.failAllButSends(err)
 		}
 	}
 	a.store.Flush()
-	if a.store.Committed() >= a.end {
-		held.send(conn, nil)
+	if over, err := a.store.Outcome(wait); over {
+		held.send(conn, err)
 		return
 	}
-	a.store.AfterCommit(a.end, func(err error) { conn.Coalesce(func() { held.send(conn, err) }) })
+	a.store.AfterCommit(wait, func(err error) { conn.Coalesce(func() { held.send(conn, err) }) })
 }
 
 func (h *heldResponses) failAllButSends(err error) {
@@ -82,13 +82,30 @@ func (h *heldResponses) failAllButSends(err error) {
 func (h *heldResponses) send(conn *remoting.Conn, err error) {
 	for i := range h.list {
 		resp := &h.list[i]
-		if err != nil && resp.isSend && errors.Is(err, store.ErrCommitTimeout) {
-			resp.Code, resp.Remark = wire.FlushDiskTimeout, err.Error() // and it keeps its fields
-		} else if err != nil {
+		switch code, stored := unconfirmed[err]; {
+		case stored && resp.isSend:
+			resp.Code, resp.Remark = code, err.Error() // and it keeps its fields
+		case unlessAlone(err) != nil:
 			resp.Fail(err)
 		}
 		conn.Respond(&resp.Command)
 	}
 	h.list = h.list[:0]
 	heldPool.Put(h)
+}
+
+// unconfirmed has the codes for a message that is stored, but not as safely as promised.
+var unconfirmed = map[error]wire.Code{
+	store.ErrCommitTimeout: wire.FlushDiskTimeout,
+	store.ErrSlaveTimeout:  wire.FlushSlaveTimeout,
+	store.ErrNoSlave:       wire.SlaveUnavailable,
+}
+
+// unlessAlone drops the news that a master has committed without a slave, as its
+// config allows. Only a send has a code for that.
+func unlessAlone(err error) error {
+	if errors.Is(err, store.ErrNoSlave) {
+		return nil
+	}
+	return err
 }

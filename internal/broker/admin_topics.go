@@ -18,7 +18,7 @@ type topicAdmin struct {
 func (h topicAdmin) handlers() handlers {
 	return handlers{
 		wire.PutTopic: h.put, wire.DeleteTopic: h.delete, wire.GetTopic: h.get,
-		wire.AllTopics: h.all, wire.TopicStats: h.stats,
+		wire.AllTopics: h.all, wire.TopicStats: h.stats, wire.EnsureTopic: h.ensure,
 	}
 }
 
@@ -47,6 +47,25 @@ func (h topicAdmin) put(s *session, req *wire.Command) error {
 	})
 }
 
+// ensure takes a topic that a send has created on another master.
+func (h topicAdmin) ensure(s *session, req *wire.Command) error {
+	var config wire.TopicConfig
+	if err := wire.Unmarshal(req.Body, &config); err != nil {
+		return err
+	}
+	config, allowed := topic.FromTemplate(config.Name, h.data.topics.Get(wire.TemplateTopic), config.WriteQueues)
+	if !allowed {
+		return wire.Errorf(wire.NoPermission, "this broker creates no topics by itself: its autoCreateTopicEnable is false")
+	}
+	if err := topic.Check(config); err != nil {
+		return err
+	}
+	return s.commit(req, func(tx *store.Tx) error {
+		_, err := h.data.topics.Ensure(tx, config)
+		return err
+	})
+}
+
 func (h topicAdmin) delete(s *session, req *wire.Command) error {
 	name := req.Fields.Get("topic")
 	if err := topic.CheckEditable(name); err != nil {
@@ -62,10 +81,7 @@ func (h topicAdmin) change(s *session, req *wire.Command, change func(*store.Tx)
 		return err
 	}
 	h.data.store.Flush()
-	resp := req.Response()
-	h.routes.then(s, func() {
-		h.data.store.AfterCommit(end, func(err error) { s.finish(resp, err) })
-	})
+	h.routes.respond(s, req, end)
 	return nil
 }
 

@@ -5,12 +5,13 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/apogee-mq/apogee/internal/broker/access"
 	"github.com/apogee-mq/apogee/internal/broker/group"
 	"github.com/apogee-mq/apogee/internal/broker/offset"
 	"github.com/apogee-mq/apogee/internal/broker/pull"
 	"github.com/apogee-mq/apogee/internal/broker/timer"
 	"github.com/apogee-mq/apogee/internal/broker/topic"
-	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/replica"
 	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
@@ -21,14 +22,22 @@ type data struct {
 	topics   *topic.Table
 	groups   *group.Table
 	offsets  *offset.Table
+	losses   *offset.Losses
 	schedule *timer.Schedule
+	access   *access.Rules
 }
 
-func openData(config store.Config, members *group.Members, lot *pull.Lot) (d *data, err error) {
-	now := config.Now().UnixMilli()
-	d = &data{topics: topic.NewTable(now), groups: group.NewTable(now), offsets: offset.NewTable(), schedule: timer.NewSchedule()}
-	d.store, err = store.Open(config, store.Features{
-		States:  map[string]store.State{"topics": d.topics, "groups": d.groups, "offsets": d.offsets, "timers": d.schedule},
+func openData(config Config, members *group.Members, lot *pull.Lot) (d *data, err error) {
+	now := config.Store.Now().UnixMilli()
+	d = &data{
+		topics: topic.NewTable(now), groups: group.NewTable(now), offsets: offset.NewTable(), losses: offset.NewLosses(config.Store.Now),
+		schedule: timer.NewSchedule(), access: access.NewRules(config.Closed, config.Identity.ID == 0),
+	}
+	config.Store.Following = true // a master, too, until it has restored
+	d.store, err = store.Open(config.Store, store.Features{
+		States: map[string]store.State{
+			"topics": d.topics, "groups": d.groups, "offsets": d.offsets, "losses": d.losses, "timers": d.schedule, "access": d.access,
+		},
 		Unread:  func(ends map[store.Queue]int64) []string { return d.unread(ends, members.Subscribers()) },
 		Pending: d.schedule.Pending,
 		Grown:   lot.Wake,
@@ -36,35 +45,24 @@ func openData(config store.Config, members *group.Members, lot *pull.Lot) (d *da
 	return d, err
 }
 
-// takeCharge starts this broker's epoch, and makes the built-in topics match its config.
-func (d *data) takeCharge(identity Identity, rules Messaging) error {
-	_, err := d.store.Update(func(tx *store.Tx) error {
-		if err := tx.StartEpoch(); err != nil {
-			return err
-		}
-		for _, orphan := range d.store.Orphans() {
-			if err := topic.Adopt(tx, orphan); err != nil {
-				return err
-			}
-		}
-		for _, name := range []string{identity.Cluster, identity.Name} { // tools find brokers by these
-			if message.CheckTopicName(name) != nil {
-				continue
-			}
-			if _, err := d.topics.Ensure(tx, topic.Plain(name, 1)); err != nil {
-				return err
-			}
-		}
-		if !rules.AutoCreateTopics {
-			return d.topics.Delete(tx, wire.TemplateTopic)
-		}
-		_, err := d.topics.Put(tx, topic.Template(int32(rules.DefaultTopicQueues)))
-		return err
-	})
-	if err != nil {
-		return err
+func (d *data) reader(group, broadcaster string, q store.Queue) offset.Reader {
+	stored, _ := d.offsets.Get(group, q)
+	return offset.Reader{Group: group, Member: broadcaster, Queue: q, Stored: stored}
+}
+
+// commitOffset keeps a group from counting lost messages as read.
+func (d *data) commitOffset(group string, q store.Queue, to int64) {
+	if d.losses.Recent() {
+		to = d.losses.Clamp(d.reader(group, "", q), to, 0)
 	}
-	return d.store.Sync()
+	d.offsets.Commit(group, q, to)
+}
+
+// acceptOffsets takes the offsets that consumers gave to a slave.
+func (d *data) acceptOffsets(from replica.Offsets) {
+	d.offsets.Accept(from.Encoded, from.Position, func(group string, q store.Queue, to int64) int64 {
+		return min(d.losses.Clamp(d.reader(group, "", q), to, from.Position), d.store.Appended(q))
+	})
 }
 
 func (d *data) logOffsets() error {

@@ -13,6 +13,7 @@ type groupPolicy struct {
 	table      *group.Table
 	topics     *topic.Table
 	autoCreate bool
+	isSlave    bool // it admits a group without recording it
 }
 
 // find returns the config of the group that a request names.
@@ -26,6 +27,9 @@ func (p groupPolicy) find(in *store.Store, name []byte) (config *wire.GroupConfi
 	if !p.autoCreate && !group.IsSystem(string(name)) {
 		return nil, wire.Errorf(wire.NoGroup, "the group %s does not exist on this broker; create it with mqadmin updateSubGroup", string(name))
 	}
+	if p.isSlave {
+		return new(wire.DefaultGroup(string(name))), nil
+	}
 	defer in.Flush()
 	_, err = in.Update(func(tx *store.Tx) (err error) {
 		config, err = p.table.Ensure(tx, name)
@@ -37,7 +41,7 @@ func (p groupPolicy) find(in *store.Store, name []byte) (config *wire.GroupConfi
 // admit is find for a heartbeat. It also creates the group's retry topic, by whose
 // route tools find the group, and reports whether that is new.
 func (p groupPolicy) admit(in *store.Store, name string) (config *wire.GroupConfig, newRoute bool, err error) {
-	if config, err = p.find(in, []byte(name)); err != nil || p.topics.Get(wire.RetryPrefix+name) != nil {
+	if config, err = p.find(in, []byte(name)); err != nil || p.isSlave || p.topics.Get(wire.RetryPrefix+name) != nil {
 		return config, false, err
 	}
 	defer in.Flush()

@@ -106,6 +106,9 @@ func (h membership) lock(s *session, req *wire.Command) error {
 	if err := wire.Unmarshal(req.Body, &asked); err != nil {
 		return err
 	}
+	if h.groups.isSlave { // only one replica can know who holds a queue
+		asked.Queues = nil
+	}
 	if req.Code == wire.UnlockQueues {
 		h.locks.Unlock(asked)
 		return s.respond(req, nil)

@@ -14,8 +14,9 @@ const youngQueueWindow = 8 << 30
 
 // offsetHandlers serves the offsets of groups and queues.
 type offsetHandlers struct {
-	data   *data
-	groups groupPolicy
+	data    *data
+	groups  groupPolicy
+	isSlave bool
 }
 
 func (h offsetHandlers) handlers() handlers {
@@ -75,7 +76,10 @@ func (h offsetHandlers) commit(s *session, req *wire.Command) error {
 	if err != nil {
 		return err
 	}
-	h.data.offsets.Commit(config.Name, t.Queue(queueID), offset)
+	h.data.commitOffset(config.Name, t.Queue(queueID), offset)
+	if h.isSlave { // it keeps the offset for its master
+		return s.respond(req, nil)
+	}
 	if !req.IsOneWay() {
 		s.acks.prepare = h.data.offsets.Log
 		s.acks.add(req, 0, false)

@@ -25,6 +25,9 @@ type puller struct {
 	groups  groupPolicy
 	members *group.Members
 	lot     *pull.Lot
+	isSlave bool
+	// steer names the replica for the next pull of a reader that is so far behind.
+	steer func(config *wire.GroupConfig, behind int64) int64
 }
 
 func (h *puller) handlers() handlers { return handlers{wire.Pull: h.pull, wire.LitePull: h.pull} }
@@ -33,10 +36,12 @@ func (h *puller) handlers() handlers { return handlers{wire.Pull: h.pull, wire.L
 type openPull struct {
 	*puller
 	session  *session
+	group    *wire.GroupConfig
 	resp     wire.Command
 	request  pull.Request
 	asked    int64 // the offset that the consumer gave
 	deadline time.Time
+	parked   bool // at least once
 }
 
 func (h *puller) pull(s *session, req *wire.Command) error {
@@ -45,7 +50,7 @@ func (h *puller) pull(s *session, req *wire.Command) error {
 	flags, commitOffset := args.Int32("sysFlag"), args.Int64Or("commitOffset", -1)
 	waitMs := min(args.Int64Or("suspendTimeoutMillis", 0), maxPullWait.Milliseconds())
 	p := &openPull{puller: h, session: s, asked: args.Int64("queueOffset")}
-	p.request = pull.Request{Offset: p.asked, MaxCount: int(min(max(args.Int32("maxMsgNums"), 1), maxPullCount)), MaxBytes: defaultPullBytes}
+	p.request = pull.Request{Lagging: h.isSlave, Offset: p.asked, MaxCount: int(min(max(args.Int32("maxMsgNums"), 1), maxPullCount)), MaxBytes: defaultPullBytes}
 	if limit := args.Int64Or("maxMsgBytes", 0); limit > 0 {
 		p.request.MaxBytes = int(min(limit, maxPullBytes))
 	}
@@ -53,6 +58,9 @@ func (h *puller) pull(s *session, req *wire.Command) error {
 		return err
 	}
 
+	if err := h.data.access.Check(wire.PermRead); err != nil {
+		return err
+	}
 	config, err := h.groups.find(h.data.store, groupName)
 	if err != nil {
 		return err
@@ -68,18 +76,26 @@ func (h *puller) pull(s *session, req *wire.Command) error {
 	case queueID < 0 || queueID >= t.ReadQueues:
 		return wire.Errorf(wire.BadParameter, "the topic %s has %d read queues on this broker, so no queue %d", t.Name, t.ReadQueues, queueID)
 	}
-	p.request.Queue = t.Queue(queueID)
+	p.request.Queue, p.group = t.Queue(queueID), config
 	if p.request.Tags, err = h.filter(s, req, flags, config, t.Name); err != nil {
 		return err
 	}
+	p.resp.RespondTo(req)
+	if h.data.losses.Recent() {
+		reader := h.data.reader(config.Name, h.members.Broadcaster(&s.client, config.Name), p.request.Queue)
+		if end, beyond := h.data.losses.Pulls(reader, p.asked); beyond {
+			oldest, newEnd := h.data.store.Bounds(p.request.Queue)
+			p.respond(pull.Result{Status: pull.OutOfRange, Next: end, Oldest: oldest, End: newEnd})
+			return nil
+		}
+	}
 	// Only now: on waking, this offset would be older than the group's.
 	if flags&wire.PullCommits != 0 && commitOffset >= 0 {
-		h.data.offsets.Commit(config.Name, p.request.Queue, commitOffset)
+		h.data.commitOffset(config.Name, p.request.Queue, commitOffset)
 	}
 	if flags&wire.PullMayWait != 0 && waitMs > 0 {
 		p.deadline = time.Now().Add(time.Duration(waitMs) * time.Millisecond)
 	}
-	p.resp.RespondTo(req)
 	p.serve(false)
 	return nil
 }
@@ -110,13 +126,20 @@ func (p *openPull) serve(mayBlock bool) {
 	case errors.Is(err, store.ErrWouldBlock):
 		err = p.offload()
 	case err != nil:
-	case result.Status != pull.Found && result.Status != pull.OutOfRange && result.Next == result.End && time.Now().Before(p.deadline):
-		p.request.Offset = result.Next
+	case p.shouldWait(result):
+		p.request.Offset, p.parked = result.Next, true
 		err = p.park()
 	default:
 		p.respond(result)
 	}
 	p.refuse(err)
+}
+
+// shouldWait lets a new pull report at once what it has passed over, so that the
+// group's offset moves on. One that waits already is not woken by unwanted messages.
+func (p *openPull) shouldWait(result pull.Result) bool {
+	idle := result.Status == pull.AtEnd || p.parked && result.Status == pull.Filtered && result.Next == result.End
+	return idle && time.Now().Before(p.deadline)
 }
 
 func (p *openPull) offload() error { return p.session.jobs.add(func() { p.serve(true) }) }
@@ -143,6 +166,8 @@ func (p *openPull) resume() {
 	switch {
 	case p.data.topics.ByID(p.request.Queue.Topic) == nil:
 		p.refuse(store.ErrNoTopic)
+	case p.data.access.Check(wire.PermRead) != nil:
+		p.refuse(p.data.access.Check(wire.PermRead))
 	case p.session.conn.BackedUp():
 		p.refuse(p.offload())
 	default:
@@ -155,7 +180,11 @@ func (p *openPull) respond(result pull.Result) {
 	resp.Fields.AddInt("nextBeginOffset", result.Next)
 	resp.Fields.AddInt("minOffset", result.Oldest)
 	resp.Fields.AddInt("maxOffset", result.End)
-	resp.Fields.Add("suggestWhichBrokerId", "0")
+	var next int64 // the master
+	if result.Status == pull.Found {
+		next = p.steer(p.group, result.Batch.Behind)
+	}
+	resp.Fields.AddInt("suggestWhichBrokerId", next)
 	switch {
 	case result.Status == pull.Found:
 		p.session.conn.RespondWith(resp, result.Batch.Records, result.Batch.Release)

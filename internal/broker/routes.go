@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/namesrv"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
 )
 
 // maxRouteWait leaves a client, which waits 3 s, time to hear our answer.
@@ -21,4 +23,46 @@ func (r routeWaiter) then(s *session, answer func()) {
 		_ = r.registrar.Await(ctx) // a slow name server catches up by itself
 		answer()
 	})
+}
+
+// respond answers req once the routes are known and the log is committed up to end.
+func (r routeWaiter) respond(s *session, req *wire.Command, end int64) {
+	resp := req.Response()
+	r.then(s, func() {
+		s.shared.data.store.AfterCommit(store.Wait{Position: end}, func(err error) { s.finish(resp, err) })
+	})
+}
+
+// announcer tells the name servers of topics, less the bits that the broker has closed.
+type announcer struct {
+	data      *data
+	registrar *namesrv.Registrar
+}
+
+func (a announcer) start() {
+	a.data.topics.Observe(a)
+	a.data.access.Observe(func() {
+		a.data.topics.Touch()
+		a.registrar.Refresh()
+	})
+}
+
+func (a announcer) TopicChanged(topic wire.TopicConfig, version wire.DataVersion) {
+	topic.Perm &= a.data.access.RouteMask()
+	a.registrar.TopicChanged(topic, version)
+}
+
+func (a announcer) TopicDeleted(name string, version wire.DataVersion) {
+	a.registrar.TopicDeleted(name, version)
+}
+
+func (h *host) announcedTopics() wire.TopicTable {
+	d := h.current.Load().data
+	table := d.topics.All()
+	mask := d.access.RouteMask() // second, so that it is no older than the version
+	for name, topic := range table.Topics {
+		topic.Perm &= mask
+		table.Topics[name] = topic
+	}
+	return table
 }

@@ -19,6 +19,7 @@ type sender struct {
 	data     *data
 	groups   groupPolicy
 	locks    *group.Locks
+	spread   func(wire.TopicConfig) // has the other masters create a topic too
 }
 
 func (h *sender) handlers() handlers {
@@ -64,6 +65,10 @@ func (h *sender) send(s *session, req *wire.Command) error {
 	if err := args.Err(); err != nil {
 		return err
 	}
+	isRetry := bytes.HasPrefix(m.Topic, []byte(wire.RetryPrefix))
+	if err := h.checkAccess(req, isRetry); err != nil {
+		return err
+	}
 	if len(m.Body) > h.rules.MaxMessageSize {
 		return wire.Errorf(wire.MessageIllegal, "the body has %d bytes; this broker's maxMessageSize is %d", len(m.Body), h.rules.MaxMessageSize)
 	}
@@ -77,7 +82,7 @@ func (h *sender) send(s *session, req *wire.Command) error {
 	if isBatch {
 		return h.sendBatch(s, req, names, &m, asked)
 	}
-	if bytes.HasPrefix(m.Topic, []byte(wire.RetryPrefix)) {
+	if isRetry {
 		err = h.aimRetry(req, names, &m, &asked)
 	} else {
 		err = h.aim(req, names, &m)
@@ -99,6 +104,15 @@ func (h *sender) send(s *session, req *wire.Command) error {
 	}
 	acknowledge(s.acks.add(req, end, true), &m.Record, asked.uniqueKey, m.Position)
 	return nil
+}
+
+// checkAccess lets a one-way send in whatever the permission, since nobody would
+// hear its refusal.
+func (h *sender) checkAccess(req *wire.Command, isRetry bool) error {
+	if req.IsOneWay() || isRetry && h.data.access.Check(wire.PermRead) == nil {
+		return nil
+	}
+	return h.data.access.Check(wire.PermWrite)
 }
 
 // aim finds the message's topic, creating it if it may, and checks its queue.
@@ -137,6 +151,9 @@ func (h *sender) autoCreate(req *wire.Command, names *sendFields, name string) (
 		}
 		return err
 	})
+	if err == nil {
+		h.spread(config)
+	}
 	return created, err
 }
 

@@ -26,6 +26,10 @@ func (h *sender) sendBack(s *session, req *wire.Command) error {
 	if err := args.Err(); err != nil {
 		return err
 	}
+	// Retries go on while writes are closed, or the backlog could not drain.
+	if err := h.data.access.Check(wire.PermRead); err != nil {
+		return err
+	}
 	config, err := h.groups.find(h.data.store, name)
 	if err != nil {
 		return err
@@ -37,7 +41,7 @@ func (h *sender) sendBack(s *session, req *wire.Command) error {
 		maxRetries = config.MaxRetries
 	}
 	resp := req.Response()
-	respond := func(err error) { s.finish(resp, err) }
+	respond := func(err error) { s.finish(resp, unlessAlone(err)) }
 	return s.jobs.add(func() {
 		m, err := h.failedMessage(position, originID)
 		if err != nil {
@@ -54,7 +58,7 @@ func (h *sender) sendBack(s *session, req *wire.Command) error {
 			respond(err)
 			return
 		}
-		h.data.store.AfterCommit(end, respond)
+		h.data.store.AfterCommit(store.Wait{Position: end, Messages: true}, respond)
 	})
 }
 

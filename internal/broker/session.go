@@ -34,7 +34,7 @@ func newSessions(d *data, members *group.Members, lot *pull.Lot, families ...han
 	return all
 }
 
-func (all *sessions) open(conn *remoting.Conn) remoting.Session {
+func (all *sessions) open(conn *remoting.Conn) *session {
 	s := &session{shared: all, conn: conn, acks: acks{conn: conn, store: all.data.store}}
 	s.jobs = jobs{conn: conn, workers: all.workers}
 	s.client.Rebalance = func(group string) { conn.Notify(wire.NewRequest(wire.MembersChanged, "consumerGroup", group)) }

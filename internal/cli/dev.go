@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 
@@ -17,18 +18,25 @@ func devCommand() *cobra.Command {
 	var dev node.Dev
 	cmd := &cobra.Command{
 		Use:   "dev",
-		Short: "Run a name server and a broker on this machine, with no config",
-		Long: `Run a name server and a broker in one process, on loopback. Topics and groups are
+		Short: "Run a whole cluster on this machine, with no config",
+		Long: `Run a name server and brokers in one process, on loopback. Topics and groups are
 created on first use. Without --data, everything is deleted when the process stops.`,
 		Example: `  apogee dev
+  apogee dev --masters 2 --slaves 1 --sync
   apogee dev --data ./data --namesrv-port 19876 --broker-port 20911`,
 		Args: cobra.NoArgs,
 	}
 	cmd.Flags().StringVar(&dev.Dir, "data", "", "keep messages in `DIR` (default: a temporary folder)")
 	cmd.Flags().IntVar(&dev.NameServerPort, "namesrv-port", 9876, "the name server's `port`; 0 picks a free one")
-	cmd.Flags().IntVar(&dev.BrokerPort, "broker-port", 10911, "the broker's `port`; 0 picks a free one")
+	cmd.Flags().IntVar(&dev.BrokerPort, "broker-port", 10911, "the first broker's `port`, which others follow in steps of 10; 0 picks free ones")
+	cmd.Flags().IntVar(&dev.Masters, "masters", 1, "the `number` of broker groups")
+	cmd.Flags().IntVar(&dev.Slaves, "slaves", 0, "the `number` of slaves in each group")
+	cmd.Flags().BoolVar(&dev.Sync, "sync", false, "acknowledge a message only once a slave has it too")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if dev.Masters < 1 {
+			return errors.New("--masters must be at least 1")
+		}
 		note := ""
 		if dev.Dir == "" {
 			if dev.Dir, err = os.MkdirTemp("", "apogee-dev-"); err != nil {
@@ -37,33 +45,49 @@ created on first use. Without --data, everything is deleted when the process sto
 			defer func() { err = errors.Join(err, os.RemoveAll(dev.Dir)) }()
 			note = " (deleted on exit; keep messages with --data DIR)"
 		}
-		dev.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+		// Brokers warn of missing one another while they start and stop.
+		var level slog.LevelVar
+		level.Set(slog.LevelError)
+		dev.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: &level}))
 		cluster, err := node.StartDev(dev)
 		if err != nil {
 			return err
 		}
-		flag := ""
-		if cluster.NameServerAddr() != defaultNameServer {
-			flag = " -n " + cluster.NameServerAddr()
+		level.Set(slog.LevelWarn)
+		printWelcome(cmd.OutOrStdout(), cluster, dev.Dir+note)
+		select {
+		case <-cmd.Context().Done():
+		case <-cluster.Failed():
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), `Apogee is running. Press Ctrl-C to stop it.
+		level.Set(slog.LevelError)
+		return cluster.Close()
+	}
+	return cmd
+}
+
+func printWelcome(out io.Writer, cluster *node.Cluster, data string) {
+	var brokers, flag string
+	for _, b := range cluster.Brokers() {
+		role := "master"
+		if b.ID > 0 {
+			role = fmt.Sprint("slave ", b.ID)
+		}
+		brokers += fmt.Sprintf("  Broker       %s (%s, %s)\n", b.Address, b.Name, role)
+	}
+	if cluster.NameServerAddr() != defaultNameServer {
+		flag = " -n " + cluster.NameServerAddr()
+	}
+	fmt.Fprintf(out, `Apogee is running. Press Ctrl-C to stop it.
 
   Name server  %[1]s
-  Broker       %[2]s
-  Data         %[3]s
+%[2]s  Data         %[3]s
 
 Try it in another terminal:
 
   apogee send orders hello%[4]s
   apogee consume orders%[4]s
+  apogee cluster%[4]s
 
 Or start a RocketMQ application with NAMESRV_ADDR=%[1]s
-`, cluster.NameServerAddr(), cluster.BrokerAddr(), dev.Dir+note, flag)
-		select {
-		case <-cmd.Context().Done():
-		case <-cluster.Failed():
-		}
-		return cluster.Close()
-	}
-	return cmd
+`, cluster.NameServerAddr(), brokers, data, flag)
 }

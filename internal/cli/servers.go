@@ -1,7 +1,11 @@
 package cli
 
 import (
+	"errors"
 	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -43,7 +47,9 @@ func brokerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "broker",
 		Short: "Run a broker",
-		Long:  "Run a broker, which stores messages and serves producers and consumers.",
+		Long: `Run a broker, which stores messages and serves producers and consumers.
+
+SIGTERM stops it cleanly. SIGHUP reloads the list of name servers from its config.`,
 		Example: `  apogee broker -n 127.0.0.1:9876
   apogee broker -c broker.conf -n '10.0.0.1:9876;10.0.0.2:9876'
   apogee broker -c broker.conf --flushDiskType SYNC_FLUSH`,
@@ -56,6 +62,9 @@ func brokerCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		reload := make(chan os.Signal, 1)
+		signal.Notify(reload, syscall.SIGHUP)
+		defer signal.Stop(reload)
 		broker, err := node.StartBroker(settings, logger)
 		if err != nil {
 			return err
@@ -63,10 +72,17 @@ func brokerCommand() *cobra.Command {
 		if len(settings.Network.NameServers) == 0 {
 			logger.Warn("no name server is set, so no client will find this broker; give -n, or set namesrvAddr")
 		}
-		logger.Info("the broker is ready", "name", settings.Identity.Name, "advertised", broker.Address, "store", settings.Storage.Dir)
-		select {
-		case <-cmd.Context().Done():
-		case <-broker.Failed():
+		logger.Info("the broker has started", "name", settings.Identity.Name, "id", settings.Identity.ID,
+			"advertised", broker.Address, "store", settings.Storage.Dir)
+		for running := true; running; {
+			select {
+			case <-reload:
+				reloadNameServers(broker, sources(), logger)
+			case <-cmd.Context().Done():
+				running = false
+			case <-broker.Failed():
+				running = false
+			}
 		}
 		if err := broker.Close(); err != nil {
 			return err
@@ -75,6 +91,19 @@ func brokerCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+func reloadNameServers(broker *node.Broker, sources config.Sources, logger *slog.Logger) {
+	settings, _, err := config.LoadBroker(sources)
+	if err == nil && len(settings.Network.NameServers) == 0 {
+		err = errors.New("it names no name server")
+	}
+	if err != nil {
+		logger.Error("keeping the old name servers, since the config cannot be used", "cause", err)
+		return
+	}
+	broker.SetNameServers(settings.Network.NameServers)
+	logger.Info("reloaded the list of name servers; other settings need a restart", "nameServers", settings.Network.NameServers)
 }
 
 // serverLogger returns a server's log, having written the config's warnings to it.

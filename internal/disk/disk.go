@@ -28,6 +28,9 @@ type FS interface {
 	Lock(path string) (io.Closer, error)
 	// Usage describes the volume that holds dir.
 	Usage(dir string) (Usage, error)
+	// Boot names the present life of the page cache, or is empty if unknown. Within
+	// one, what was written can be read even if it was never synced.
+	Boot() string
 }
 
 // File is an open file, safe for concurrent use until Close.
@@ -79,6 +82,14 @@ func WriteFile(fs FS, path string, write func(io.Writer) error) error {
 		return errors.Join(err, fs.Remove(temp))
 	}
 	return fs.SyncDir(filepath.Dir(path))
+}
+
+// WriteBytes is WriteFile for contents that are at hand.
+func WriteBytes(fs FS, path string, data []byte) error {
+	return WriteFile(fs, path, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
 }
 
 // ReadFile returns a file's contents.

@@ -3,9 +3,15 @@ package disk
 import (
 	"errors"
 	"io/fs"
+	"os"
 
 	"golang.org/x/sys/unix"
 )
+
+func (osFS) Boot() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // empty on failure
+	return string(id)
+}
 
 func (f *osFile) Allocate(from, to int64) error {
 	err := f.syscall("fallocate", func() error { return unix.Fallocate(f.fd, 0, from, to-from) })

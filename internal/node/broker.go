@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"net"
@@ -12,6 +13,7 @@ import (
 	"github.com/apogee-mq/apogee/internal/config"
 	"github.com/apogee-mq/apogee/internal/disk"
 	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
 )
 
 const (
@@ -19,6 +21,8 @@ const (
 	vipOffset = 2
 	// freePortTries bounds the search for a free port whose VIP port is free too.
 	freePortTries = 20
+	// restoreWait is how long a starting master waits for slaves that may have more.
+	restoreWait = 10 * time.Second
 )
 
 // Broker is a running broker.
@@ -41,19 +45,51 @@ func StartBroker(c config.Broker, logger *slog.Logger) (*Broker, error) {
 	}
 	port := main.Addr().(*net.TCPAddr).Port
 	address := net.JoinHostPort(host, strconv.Itoa(port))
-	running, err := broker.Start(broker.Config{
-		Identity:    broker.Identity{Cluster: c.Identity.Cluster, Name: c.Identity.Name, Address: address, StoreHost: netip.AddrPortFrom(ip, uint16(port))},
-		Messaging:   broker.Messaging(c.Messaging),
-		Store:       storeConfig(c.Storage, logger),
-		NameServers: c.Network.NameServers, RegisterInterval: c.Network.RegisterInterval, IdleTimeout: c.Network.IdleTimeout,
-		Logger: logger,
-	}, main, vip)
+	replication, err := replicationConfig(c, host)
+	var running *broker.Broker
+	if err == nil {
+		running, err = broker.Start(broker.Config{
+			Identity: broker.Identity{
+				Cluster: c.Identity.Cluster, Name: c.Identity.Name, ID: c.Identity.ID,
+				Address: address, StoreHost: netip.AddrPortFrom(ip, uint16(port)),
+			},
+			Messaging: broker.Messaging(c.Messaging), Replication: replication, Store: storeConfig(c.Storage, logger),
+			Closed:      ^wire.Perm(c.Permission),
+			NameServers: c.Network.NameServers, ParseNameServers: config.ParseNameServers,
+			RegisterInterval: c.Network.RegisterInterval, IdleTimeout: c.Network.IdleTimeout,
+			Dialer: new(net.Dialer), Logger: logger,
+		}, main, vip)
+	}
 	if err != nil {
-		main.Close()
-		vip.Close()
+		for _, listener := range []net.Listener{main, vip, replication.Listener} {
+			if listener != nil {
+				listener.Close()
+			}
+		}
 		return nil, err
 	}
 	return &Broker{running, address}, nil
+}
+
+// replicationConfig takes a master's replication port too.
+func replicationConfig(c config.Broker, host string) (r broker.Replication, err error) {
+	r = broker.Replication{
+		Synchronous: c.Replication.Synchronous, MinInSync: c.Replication.MinInSync, RestoreWait: restoreWait,
+		MasterAddress: c.Replication.MasterAddress, SlaveRead: c.Replication.SlaveRead,
+		SlaveReadLag: totalMemory() / 100 * int64(c.Replication.SlaveReadLagPercent),
+	}
+	if c.Identity.ID != 0 {
+		return r, nil
+	}
+	port := c.Replication.ListenPort
+	if port == 0 && c.Network.ListenPort != 0 {
+		port = c.Network.ListenPort + 1
+	}
+	if r.Listener, err = listen(c.Network.BindAddress, port); err != nil {
+		return r, fmt.Errorf("a master also needs a port for its slaves (haListenPort): %w", err)
+	}
+	r.Address = net.JoinHostPort(cmp.Or(c.Replication.AdvertisedHost, host), strconv.Itoa(r.Listener.Addr().(*net.TCPAddr).Port))
+	return r, nil
 }
 
 func storeConfig(c config.Storage, logger *slog.Logger) store.Config {

@@ -43,14 +43,28 @@ func (refuser) Closed()                    {}
 // Call sends a request and waits for its response, whatever the response's code.
 // It does not change or keep req.
 func (c *Conn) Call(ctx context.Context, req *wire.Command) (*wire.Command, error) {
-	if len(req.Body) > maxBodySize {
-		return nil, fmt.Errorf("a request body of %d bytes is more than a frame can hold", len(req.Body))
+	return c.Begin(req)(ctx)
+}
+
+// Begin is Call in two steps, for requests that must leave in order. The function
+// that it returns must be called once.
+func (c *Conn) Begin(req *wire.Command) (await func(context.Context) (*wire.Command, error)) {
+	if size := len(req.Body); size > maxBodySize {
+		return func(context.Context) (*wire.Command, error) {
+			return nil, fmt.Errorf("a request body of %d bytes is more than a frame can hold", size)
+		}
 	}
 	response := make(chan *wire.Command, 1)
 	numbered := *req
 	numbered.Opaque = c.calls.begin(response)
-	defer c.calls.end(numbered.Opaque)
 	c.out.send(&numbered, nil, nil)
+	return func(ctx context.Context) (*wire.Command, error) {
+		defer c.calls.end(numbered.Opaque)
+		return c.await(ctx, response)
+	}
+}
+
+func (c *Conn) await(ctx context.Context, response <-chan *wire.Command) (*wire.Command, error) {
 	select {
 	case resp := <-response:
 		return resp, nil

@@ -40,10 +40,11 @@ type Conn struct {
 	closing sync.Once
 	cause   error
 	done    chan struct{}
+	served  chan struct{} // closed when the session has ended
 }
 
 func newConn(socket net.Conn) *Conn {
-	c := &Conn{socket: socket, done: make(chan struct{})}
+	c := &Conn{socket: socket, done: make(chan struct{}), served: make(chan struct{})}
 	if remote, err := netip.ParseAddrPort(socket.RemoteAddr().String()); err == nil {
 		c.remote = netip.AddrPortFrom(remote.Addr().Unmap(), remote.Port())
 	}
@@ -109,6 +110,7 @@ func (c *Conn) Done() <-chan struct{} { return c.done }
 
 // serve reads and dispatches until the connection ends, and returns the cause.
 func (c *Conn) serve(session Session) error {
+	defer close(c.served)
 	defer session.Closed()
 	var (
 		in  inbox

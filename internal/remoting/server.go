@@ -3,7 +3,9 @@ package remoting
 import (
 	"errors"
 	"log/slog"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"time"
 )
@@ -62,6 +64,19 @@ func (s *Server) Close() {
 		c.Close()
 	}
 	s.running.Wait()
+}
+
+// Disconnect closes the connections that there are, and waits for their sessions.
+func (s *Server) Disconnect() {
+	s.mu.Lock()
+	conns := slices.Collect(maps.Keys(s.conns))
+	s.mu.Unlock()
+	for _, c := range conns {
+		c.Close()
+	}
+	for _, c := range conns {
+		<-c.served
+	}
 }
 
 func (s *Server) accept(listener net.Listener) {

@@ -16,9 +16,31 @@ import (
 // stall writes less than one large one, and leave less to rewrite after a crash.
 const syncEveryBytes = 32 << 20
 
-// ErrCommitTimeout means that entries are in the log but did not meet the flush
-// rule in time. They may yet.
-var ErrCommitTimeout = errors.New("stored, but the disk has not confirmed it in time")
+// The ways in which entries can be in the log without meeting the group's rule.
+var (
+	ErrCommitTimeout = errors.New("stored, but the disk has not confirmed it in time")
+	ErrSlaveTimeout  = errors.New("stored, but a slave has not confirmed it in time")
+	ErrNoSlave       = errors.New("stored on the master alone, since no slave is in sync")
+)
+
+// Quorum is the part that other replicas have in commits. The zero value gives them none.
+type Quorum struct {
+	// Confirmed is the position that they have reached. It must never go back.
+	Confirmed int64
+	// Required holds commits back to Confirmed.
+	Required bool
+	// Synchronous makes messages that are committed beyond Confirmed end in ErrNoSlave.
+	Synchronous bool
+	// Lacking says why too few are in sync. Messages are then refused, and other
+	// entries are acknowledged locally, so that consumers can carry on.
+	Lacking error
+}
+
+// Wait names entries whose commit someone awaits.
+type Wait struct {
+	Position int64 // their end
+	Messages bool  // whether any holds a message
+}
 
 // committer moves the written, durable and committed positions forward.
 type committer struct {
@@ -32,11 +54,15 @@ type committer struct {
 
 	// applied is where the last update ended. Another goroutine can write an entry
 	// before the index has it, and must not commit it then.
-	applied  atomic.Int64
-	position atomic.Int64
-	waiters  waiters
-	syncing  sync.Mutex
-	wantSync chan struct{}
+	applied     atomic.Int64
+	position    atomic.Int64
+	quorum      atomic.Pointer[Quorum]
+	lastMessage atomic.Int64              // the position of the last entry that a producer may wait for
+	written     atomic.Pointer[func()]    // told when there is more to replicate
+	syncStart   atomic.Pointer[time.Time] // nil unless a sync is under way
+	waiters     waiters
+	syncing     sync.Mutex
+	wantSync    chan struct{}
 
 	failing sync.Once
 	cause   error
@@ -47,13 +73,10 @@ func (c *committer) flush() {
 	if c.write() != nil {
 		return
 	}
-	written, durable := c.log.Written(), c.log.Durable()
-	if c.syncFlush {
-		c.advance(durable) // an fsync may have overtaken the update
-	} else {
-		c.advance(written)
+	if c.flushed() > c.position.Load() { // under SyncFlush, if an fsync has overtaken the update
+		c.advance()
 	}
-	if unsynced := written - durable; unsynced > syncEveryBytes || c.syncFlush && unsynced > 0 {
+	if unsynced := c.log.Written() - c.log.Durable(); unsynced > syncEveryBytes || c.syncFlush && unsynced > 0 {
 		signal(c.wantSync)
 	}
 }
@@ -62,7 +85,13 @@ func (c *committer) write() error {
 	if err := c.failure(); err != nil {
 		return err
 	}
+	if c.log.Written() == c.log.End() {
+		return nil
+	}
 	err := c.log.Flush()
+	if notify := c.written.Load(); notify != nil {
+		(*notify)()
+	}
 	if disk.IsFull(err) {
 		// A copy-on-write file system can run out of room that it has reserved. The
 		// entries stay in memory for the next try.
@@ -92,9 +121,7 @@ func (c *committer) run(stop <-chan struct{}, synced func(durable int64)) {
 			continue
 		}
 		if periodic {
-			c.syncing.Lock() // the janitor records positions too
 			c.check(c.meta.sync())
-			c.syncing.Unlock()
 		}
 		synced(c.log.Durable())
 	}
@@ -104,18 +131,20 @@ func (c *committer) run(stop <-chan struct{}, synced func(durable int64)) {
 func (c *committer) sync() error {
 	c.syncing.Lock()
 	defer c.syncing.Unlock()
+	c.syncStart.Store(new(time.Now()))
+	defer c.syncStart.Store(nil)
 	if err := c.write(); err != nil {
 		return err
 	}
 	if !c.syncFlush {
-		c.advance(c.log.Written())
+		c.advance()
 	}
 	if err := c.log.Sync(); err != nil {
 		c.fail(err)
 		return c.failure()
 	}
-	c.advance(c.log.Durable())
-	c.check(c.meta.record(c.log.Durable()))
+	c.advance()
+	c.check(c.meta.record(c.log.Durable(), min(c.position.Load(), c.log.Durable())))
 	return c.failure()
 }
 
@@ -127,30 +156,67 @@ func (c *committer) check(err error) {
 	}
 }
 
-// advance shows messages before it acknowledges them, so that a producer can read
-// what it has sent.
-func (c *committer) advance(to int64) {
-	if to = min(to, c.applied.Load()); to <= c.position.Load() {
-		return
+// flushed returns the position up to which entries meet this replica's flush rule.
+func (c *committer) flushed() int64 {
+	if c.syncFlush {
+		return min(c.log.Durable(), c.applied.Load())
 	}
-	grown := c.index.Publish(to, nil)
-	for from := c.position.Load(); from < to && !c.position.CompareAndSwap(from, to); {
+	return min(c.log.Written(), c.applied.Load())
+}
+
+// advance commits what it can. It shows messages before it acknowledges them, so
+// that a producer can read what it has sent.
+func (c *committer) advance() {
+	to := c.flushed() // read first: see lastMessage
+	from, q := c.position.Load(), c.quorum.Load()
+	if q.Required && (q.Lacking == nil || c.lastMessage.Load() >= max(from, q.Confirmed)) {
+		to = min(to, q.Confirmed)
+	}
+	var grown []Queue
+	if to > from {
+		grown = c.index.Publish(to, nil)
+	}
+	for from < to && !c.position.CompareAndSwap(from, to) {
 		from = c.position.Load()
 	}
-	c.waiters.release(func(w waiter) bool { return w.position <= to }, nil)
+	c.waiters.release(c.outcome)
 	if len(grown) > 0 {
 		c.grown(grown)
 	}
 }
 
-func (c *committer) after(position int64, done func(error)) {
-	c.waiters.add(position, done)
-	// Either may have happened just before the waiter was in the list.
-	if committed := c.position.Load(); committed >= position {
-		c.waiters.release(func(w waiter) bool { return w.position <= committed }, nil)
-	} else if err := c.failure(); err != nil {
-		c.waiters.release(func(waiter) bool { return true }, err)
+// outcome reports whether a wait is over, and how it has ended.
+func (c *committer) outcome(w Wait) (over bool, err error) {
+	committed := c.position.Load() >= w.Position
+	switch q := c.quorum.Load(); {
+	case committed && w.Messages && q.Synchronous && q.Confirmed < w.Position:
+		return true, ErrNoSlave
+	case committed, !w.Messages && q.Lacking != nil && c.flushed() >= w.Position:
+		return true, nil
 	}
+	err = c.failure()
+	return err != nil, err
+}
+
+// timedOut says what a wait has been kept waiting by.
+func (c *committer) timedOut(w Wait) error {
+	if c.flushed() >= w.Position {
+		return ErrSlaveTimeout
+	}
+	return ErrCommitTimeout
+}
+
+func (c *committer) after(w Wait, done func(error)) {
+	c.waiters.add(w, done)
+	if over, _ := c.outcome(w); over { // just before the waiter was in the list
+		c.waiters.release(c.outcome)
+	}
+}
+
+func (c *committer) await(w Wait) error {
+	result := make(chan error, 1)
+	c.after(w, func(err error) { result <- err })
+	return <-result
 }
 
 // fail stops the store. After a failed write or fsync nobody knows what the disk
@@ -160,7 +226,7 @@ func (c *committer) fail(cause error) {
 		c.cause = fmt.Errorf("the store has stopped: %w", cause)
 		close(c.failed)
 	})
-	c.waiters.release(func(waiter) bool { return true }, c.cause)
+	c.waiters.release(c.outcome)
 }
 
 func (c *committer) failure() error {

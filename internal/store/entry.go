@@ -30,10 +30,14 @@ const (
 	// KindDropTopic deletes a topic with its queues: u32 topic.
 	KindDropTopic = journal.Kind(9)
 
-	// KindGroup, KindDropGroup and KindOffsets are the owner's alone.
+	// These are the owner's alone.
 	KindGroup     = journal.Kind(10)
 	KindDropGroup = journal.Kind(11)
 	KindOffsets   = journal.Kind(12)
+	KindLoss      = journal.Kind(13)
+	KindAccess    = journal.Kind(14)
+
+	kindSlaves = journal.Kind(15) // n × i64 broker id
 )
 
 const (

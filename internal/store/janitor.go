@@ -3,6 +3,7 @@ package store
 import (
 	"encoding/json"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +27,12 @@ type janitor struct {
 	id        ID
 	logger    *slog.Logger
 
+	// provisional is an end of the log at which the state lacks entries that another
+	// replica may yet supply, so that a snapshot would only make that last.
+	provisional int64
+
+	working        sync.Mutex
+	stopped        bool         // the store is closing, so no more is committed
 	nextCheckpoint atomic.Int64 // a position
 	checkpointDue  chan struct{}
 }
@@ -60,17 +67,25 @@ func (j *janitor) run(stop <-chan struct{}) {
 			return
 		case <-j.checkpointDue:
 			if j.writer.log.Durable() >= j.nextCheckpoint.Load() {
-				j.checkpoint()
-				j.retention.measure() // the disk can fill much faster than the ticker ticks
+				j.work(func() {
+					j.checkpoint()
+					j.retention.measure() // the disk can fill much faster than the ticker ticks
+				})
 			}
 		case <-starved:
-			j.retention.clean(stop, true)
+			j.work(func() { j.retention.clean(stop, true) })
 			starved = nil // every refused send would ask again
 		case <-ticker.C:
-			j.retention.clean(stop, false)
+			j.work(func() { j.retention.clean(stop, false) })
 			starved = j.writer.space.starved
 		}
 	}
+}
+
+func (j *janitor) work(job func()) {
+	j.working.Lock()
+	defer j.working.Unlock()
+	job()
 }
 
 // checkpoint saves the index and a snapshot, and deletes the trimmed segments that
@@ -88,7 +103,7 @@ func (j *janitor) checkpoint() bool {
 			encoders[name] = state.Snapshot()
 		}
 	})
-	if j.writer.commits.sync() != nil {
+	if j.writer.commits.sync() != nil || position > 0 && position == j.provisional || !j.committed(position) {
 		return false
 	}
 	if err := indexed.Save(); err != nil {
@@ -110,6 +125,15 @@ func (j *janitor) checkpoint() bool {
 		j.logger.Error("cannot finish a checkpoint", "error", err)
 	}
 	return err == nil
+}
+
+// committed waits for a position's commit, if that is on its way.
+func (j *janitor) committed(position int64) bool {
+	commits := j.writer.commits
+	if commits.quorum.Load().Lacking == nil && !j.stopped {
+		_ = commits.await(Wait{Position: position}) // the position says it all
+	}
+	return commits.position.Load() >= position
 }
 
 // reclaim deletes the segments before start. That takes two checkpoints if the

@@ -3,6 +3,7 @@ package store
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/apogee-mq/apogee/internal/message"
 	"github.com/apogee-mq/apogee/internal/selector"
@@ -13,6 +14,7 @@ import (
 // appended and entries that are replayed.
 type machine struct {
 	history history
+	epoch   atomic.Uint64 // the last counter in history
 	index   *index.Index
 	states  map[string]State
 	// stray hears of a message whose topic is unknown, and reports whether to keep it.
@@ -23,6 +25,7 @@ type machine struct {
 type history struct {
 	Segments []segmentInfo `json:"segments"` // those retained; the last is open
 	Epochs   []Epoch       `json:"epochs"`
+	Slaves   []int64       `json:"slaves,omitempty"` // those that were keeping up; replaced, never changed
 }
 
 type segmentInfo struct {
@@ -37,7 +40,9 @@ type Epoch struct {
 	Start   int64  `json:"start"`
 }
 
-func (h history) clone() history { return history{slices.Clone(h.Segments), slices.Clone(h.Epochs)} }
+func (h history) clone() history {
+	return history{slices.Clone(h.Segments), slices.Clone(h.Epochs), h.Slaves}
+}
 
 func (h history) start() int64    { return h.Segments[0].Base }
 func (h history) openBase() int64 { return h.Segments[len(h.Segments)-1].Base }
@@ -62,6 +67,7 @@ func (m *machine) apply(e Entry) error {
 		m.roll(e.End(), int64(be.Uint64(e.Payload)))
 	case kindEpoch:
 		m.history.Epochs = append(m.history.Epochs, Epoch{be.Uint64(e.Payload), be.Uint64(e.Payload[8:]), e.Position})
+		m.epoch.Store(be.Uint64(e.Payload))
 	case kindTrim:
 		start, oldest := decodeTrim(e.Payload)
 		m.index.Trim(start, oldest)
@@ -72,7 +78,12 @@ func (m *machine) apply(e Entry) error {
 	case KindDropTopic:
 		id, _ := CutTopicID(e.Payload)
 		m.index.DropTopic(id)
-	case KindGroup, KindDropGroup, KindOffsets:
+	case kindSlaves:
+		m.history.Slaves = nil
+		for id := range slices.Chunk(e.Payload, 8) {
+			m.history.Slaves = append(m.history.Slaves, int64(be.Uint64(id)))
+		}
+	case KindGroup, KindDropGroup, KindOffsets, KindLoss, KindAccess:
 	default:
 		return fmt.Errorf("log position %d holds an entry of kind %d, which only a newer Apogee can read", e.Position, e.Kind)
 	}

@@ -1,118 +1,94 @@
 package store
 
 import (
-	"bytes"
-	"crypto/rand"
-	"encoding/hex"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"io/fs"
 	"path/filepath"
+	"slices"
+	"sync"
 
 	"github.com/apogee-mq/apogee/internal/disk"
-	"github.com/apogee-mq/apogee/internal/store/journal"
 )
 
-// formatVersion changes with any change to the files that an older Apogee could
-// misread.
-const formatVersion = 1
-
-// ID tells one broker group's log from every other.
-type ID [16]byte
-
-func newID() (id ID) {
-	rand.Read(id[:])
-	return id
-}
-
-func (id ID) String() string     { return hex.EncodeToString(id[:]) }
-func (id ID) salt() journal.Salt { return journal.Salt(be.Uint64(id[:])) }
-
-// stamp begins the meta file's slots and each snapshot, big-endian:
-//
-//	"APOGEE" | u16 format version | 16 bytes store id | i64 position
-//
-// Both end with a CRC-32C of all before it.
-type stamp struct {
-	id       ID
-	position int64
-}
-
+// The meta file has what is true of this replica alone, in two slots that are
+// written in turn: a stamp with the durable position, then a metaBody. It is
+// written after every fsync of the log but synced only now and then, so its
+// positions may lag; they never lead.
 const (
-	magic     = "APOGEE"
-	stampSize = 32
+	metaName    = "meta"
+	metaSlotGap = 4096
+	// metaSlotSize is the same in every format, so that any release can read the version.
+	metaSlotSize = 256
 )
 
-var (
-	castagnoli   = crc32.MakeTable(crc32.Castagnoli)
-	errChecksum  = errors.New("its checksum is wrong")
-	errTooRecent = errors.New("it was written by a newer Apogee; upgrade this one")
-)
-
-func (s stamp) seal(body []byte) []byte {
-	data := append(be.AppendUint16([]byte(magic), formatVersion), s.id[:]...)
-	data = append(be.AppendUint64(data, uint64(s.position)), body...)
-	return be.AppendUint32(data, crc32.Checksum(data, castagnoli))
+type metaBody struct {
+	Writes    int64 // tells the later slot
+	Committed int64
+	Run       runRecord
 }
 
-func unseal(data []byte) (s stamp, body []byte, err error) {
-	end := len(data) - crc32.Size
-	if end < stampSize || !bytes.HasPrefix(data, []byte(magic)) || be.Uint32(data[end:]) != crc32.Checksum(data[:end], castagnoli) {
-		return s, nil, errChecksum
-	}
-	if version := be.Uint16(data[len(magic):]); version > formatVersion {
-		return s, nil, fmt.Errorf("its format is %d, and this Apogee reads up to %d: %w", version, formatVersion, errTooRecent)
-	}
-	return stamp{ID(data[8:24]), int64(be.Uint64(data[24:]))}, data[stampSize:end], nil
+// runRecord describes the last run that appended to the log.
+type runRecord struct {
+	Known     bool
+	Clean     bool // it has ended, with everything on the disk
+	SyncFlush bool
+	BrokerID  int64
+	Boot      uint32 // a checksum of disk.FS.Boot; 0 if unknown
 }
 
-// The meta file has the store's id and its durable position, in two slots that are
-// written in turn. The position is written after every fsync of the log but synced
-// only now and then, so it may lag; it never leads.
-const (
-	metaName     = "meta"
-	metaSlotSize = stampSize + crc32.Size
-	metaSlotGap  = 4096
-)
+type metaSlot struct {
+	stamp
+	metaBody
+}
+
+func (s metaSlot) encode() []byte {
+	body := make([]byte, metaSlotSize-stampSize-crc32.Size)
+	_, _ = binary.Encode(body, be, s.metaBody) // of a fixed size, which fits
+	return s.seal(body)
+}
 
 type metaFile struct {
-	file     disk.File
-	recorded stamp
-	writes   int64
-	synced   int64 // writes, at the last sync
+	file disk.File
+
+	mu       sync.Mutex
+	recorded metaSlot
+	synced   int64 // Writes, at the last sync
 }
 
 // readMeta returns the later of the intact slots, if there is one.
-func readMeta(files disk.FS, path string) (latest stamp, found bool, err error) {
+func readMeta(files disk.FS, path string) (latest metaSlot, found bool, err error) {
 	data, err := disk.ReadFile(files, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return latest, false, nil
 	}
 	for at := 0; err == nil && at+metaSlotSize <= len(data); at += metaSlotGap {
-		slot, _, problem := unseal(data[at : at+metaSlotSize])
+		stamp, body, problem := unseal(data[at : at+metaSlotSize])
 		if errors.Is(problem, errTooRecent) {
-			err = fmt.Errorf("cannot read %s: %w", path, problem)
-		} else if problem == nil && slot.position >= latest.position {
+			return latest, false, fmt.Errorf("cannot read %s: %w", path, problem)
+		}
+		slot := metaSlot{stamp: stamp}
+		if _, unsealed := binary.Decode(body, be, &slot.metaBody); unsealed == nil && slot.Writes >= latest.Writes {
 			latest, found = slot, true
 		}
 	}
 	return latest, found, err
 }
 
+func createMeta(files disk.FS, path string, slot metaSlot) error {
+	encoded := slot.encode()
+	return disk.WriteBytes(files, path, slices.Concat(encoded, make([]byte, metaSlotGap-len(encoded)), encoded))
+}
+
 // openMeta opens the meta file, first writing it unless an intact one exists.
-func openMeta(files disk.FS, path string, s stamp, exists bool) (*metaFile, error) {
-	slot := s.seal(nil)
-	both := append(append(bytes.Clone(slot), make([]byte, metaSlotGap-metaSlotSize)...), slot...)
+func openMeta(files disk.FS, path string, slot metaSlot, exists bool) (*metaFile, error) {
 	var err error
 	if exists { // a first start may have been killed before its name was durable
 		err = files.SyncDir(filepath.Dir(path))
 	} else {
-		err = disk.WriteFile(files, path, func(w io.Writer) error {
-			_, err := w.Write(both)
-			return err
-		})
+		err = createMeta(files, path, slot)
 	}
 	if err != nil {
 		return nil, err
@@ -121,23 +97,50 @@ func openMeta(files disk.FS, path string, s stamp, exists bool) (*metaFile, erro
 	if err != nil {
 		return nil, err
 	}
-	return &metaFile{file: file, recorded: s}, nil
+	return &metaFile{file: file, recorded: slot, synced: slot.Writes}, nil
 }
 
-func (m *metaFile) record(durable int64) error {
-	if durable == m.recorded.position {
+func (m *metaFile) change(edit func(*metaSlot)) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	before := m.recorded
+	if edit(&m.recorded); m.recorded == before {
 		return nil
 	}
-	m.recorded.position = durable
-	m.writes++
-	_, err := m.file.WriteAt(m.recorded.seal(nil), m.writes%2*metaSlotGap)
+	return m.write()
+}
+
+func (m *metaFile) write() error {
+	m.recorded.Writes++
+	_, err := m.file.WriteAt(m.recorded.encode(), m.recorded.Writes%2*metaSlotGap)
 	return err
 }
 
+func (m *metaFile) record(durable, committed int64) error {
+	return m.change(func(s *metaSlot) { s.position, s.Committed = durable, committed })
+}
+
+// overwrite durably changes both slots, so that damage to one cannot undo it.
+func (m *metaFile) overwrite(edit func(*metaSlot)) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	edit(&m.recorded)
+	for range 2 {
+		if err := errors.Join(m.write(), m.file.Sync()); err != nil {
+			return err
+		}
+	}
+	m.synced = m.recorded.Writes
+	return nil
+}
+
 func (m *metaFile) sync() error {
-	if m.synced == m.writes {
+	m.mu.Lock()
+	unsynced := m.synced != m.recorded.Writes
+	m.synced = m.recorded.Writes
+	m.mu.Unlock()
+	if !unsynced {
 		return nil
 	}
-	m.synced = m.writes
 	return m.file.Sync()
 }

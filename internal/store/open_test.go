@@ -49,7 +49,7 @@ func TestRefusedStartsChangeNothing(t *testing.T) {
 			r.must(os.WriteFile(filepath.Join(r.config.Dir, "commitlog", strings.Repeat("0", 20)), nil, 0o600))
 		}, "Apache RocketMQ store"},
 		"newer meta": {func(r *rig) {
-			r.edit(filepath.Join(r.config.Dir, "meta"), func(data []byte) []byte { return raiseFormat(data[:36]) })
+			r.edit(filepath.Join(r.config.Dir, "meta"), func(data []byte) []byte { return raiseFormat(data[:256]) })
 		}, "newer Apogee"},
 		"newer snapshot":         {func(r *rig) { r.edit(r.files("snapshots")[1], raiseFormat) }, "newer Apogee"},
 		"no log folder":          {func(r *rig) { remove(r, "log") }, "no log segments"},

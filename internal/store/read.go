@@ -56,6 +56,8 @@ type Batch struct {
 	Records [][]byte
 	// Next is the offset after the last message that was looked at.
 	Next int64
+	// Behind is how many bytes of log follow the first record.
+	Behind int64
 	// Release must be called once.
 	Release func()
 
@@ -105,6 +107,9 @@ func (s *Store) Read(req ReadRequest) (*Batch, error) {
 	if err != nil {
 		b.release()
 		return nil, err
+	}
+	if b.Behind = 0; len(b.found) > 0 {
+		b.Behind = s.log.End() - b.found[0].Position
 	}
 	return b, nil
 }
@@ -182,10 +187,11 @@ func (s *Store) load(b *Batch) error {
 				b.Records = append(b.Records, entry[at.RecordAt:])
 				continue
 			}
+			damaged := Range{From: at.Position, To: at.Position + int64(at.Size)}
+			s.damage.note(damaged)
 			if b.Next = at.offset; len(b.Records) > 0 {
 				return nil
 			}
-			damaged := journal.Range{From: at.Position, To: at.Position + int64(at.Size)}
 			return &DamageError{at.offset, fmt.Sprintf("%s, positions %s", s.log.Path(at.Position), damaged)}
 		}
 	}

@@ -3,7 +3,6 @@ package store
 import (
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"path/filepath"
 
 	"github.com/apogee-mq/apogee/internal/disk"
@@ -22,6 +21,9 @@ type Orphan struct {
 // recover opens the store's files and builds its parts: the newest intact
 // snapshot, then the log from there on.
 func (s *Store) recover(config Config, dirs folders, features Features) error {
+	if err := dirs.clearUnfinishedCopy(config.FS); err != nil {
+		return err
+	}
 	snapshots := &snapshotFolder{fs: config.FS, dir: dirs.snapshots}
 	start, hasSnapshot, err := snapshots.load(config.Logger)
 	if err != nil {
@@ -30,18 +32,19 @@ func (s *Store) recover(config Config, dirs folders, features Features) error {
 	if s.meta, err = identify(config, dirs, start, hasSnapshot); err != nil {
 		return err
 	}
-	s.salt = s.meta.recorded.id.salt()
+	s.id, s.salt, s.lastRun = s.meta.recorded.id, s.meta.recorded.id.salt(), s.meta.recorded.Run
+	committed := max(s.meta.recorded.Committed, start.position)
 	s.log, err = journal.Open(journal.Config{FS: config.FS, Dir: dirs.log, Salt: s.salt, SegmentSize: config.SegmentSize})
 	if err != nil {
 		return err
 	}
-	damage := damageReporter{s.log, config.Logger}
+	s.damage = &damageList{log: s.log, logger: config.Logger}
 	s.index = index.New(index.Config{
 		FS: config.FS, Dir: dirs.index, Salt: uint64(s.salt), Logger: config.Logger,
 		Scan: func(from, to int64, into *index.Table) error {
 			return s.log.Walk(journal.Range{From: from, To: to}, journal.Visitor{
 				Entry:  func(e Entry) error { return indexEntry(e, tableIndexer{into}) },
-				Damage: damage.report,
+				Damage: s.damage.note,
 			})
 		},
 	})
@@ -49,7 +52,8 @@ func (s *Store) recover(config Config, dirs folders, features Features) error {
 	if err := s.restore(m, start); err != nil {
 		return err
 	}
-	if err := s.replay(m, start.position, config, damage); err != nil {
+	lastMessage, err := s.replay(m, start.position, config)
+	if err != nil {
 		return err
 	}
 
@@ -62,10 +66,13 @@ func (s *Store) recover(config Config, dirs folders, features Features) error {
 		syncFlush: config.SyncFlush, interval: config.FlushInterval, waiters: waiters{timeout: config.CommitTimeout},
 		wantSync: make(chan struct{}, 1), failed: make(chan struct{}),
 	}
+	s.commits.waiters.timedOut = s.commits.timedOut
 	s.commits.applied.Store(s.log.End())
-	s.commits.advance(s.log.End())
-	s.writer = &writer{log: s.log, commits: s.commits, space: room, segmentSize: config.SegmentSize, now: config.Now, machine: m}
-	s.janitor = newJanitor(config, features, s.writer, snapshots, s.meta.recorded.id)
+	s.commits.lastMessage.Store(lastMessage)
+	s.SetQuorum(Quorum{Required: config.Following, Confirmed: committed})
+	s.writer = &writer{log: s.log, commits: s.commits, space: room, segmentSize: config.SegmentSize, now: config.Now, machine: m, following: config.Following}
+	s.janitor = newJanitor(config, features, s.writer, snapshots, s.id)
+	s.janitor.provisional = s.damage.provisionalEnd
 	if !hasSnapshot { // which is also the second copy of the store's id
 		s.janitor.checkpoint()
 	}
@@ -90,7 +97,7 @@ func identify(config Config, dirs folders, start snapshot, hasSnapshot bool) (*m
 		return nil, fmt.Errorf("%s belongs to store %s, but %s to store %s; restore the folder from one backup", path, recorded.id, dirs.snapshots, start.id)
 	case !hasMeta && hasSnapshot:
 		config.Logger.Error("the meta file is missing or damaged; making it anew from a snapshot", "file", path)
-		recorded = start.stamp
+		recorded.stamp = start.stamp
 	case !hasMeta && len(bases) > 0:
 		return nil, fmt.Errorf("%s has log segments, but %s has no intact meta file or snapshot for them; "+
 			"if they are another broker's, give this one its own folders", dirs.log, dirs.root)
@@ -118,6 +125,7 @@ func (s *Store) restore(m *machine, from snapshot) error {
 			return err
 		}
 	}
+	m.epoch.Store(Summary{Epochs: m.history.Epochs}.Epoch())
 	if err := s.log.Ensure(m.history.openBase()); err != nil {
 		return err
 	}
@@ -134,15 +142,22 @@ func (s *Store) restore(m *machine, from snapshot) error {
 	return nil
 }
 
-func (s *Store) replay(m *machine, from int64, config Config, damage damageReporter) error {
+// replay also returns the position of the last message that it met, or -1.
+func (s *Store) replay(m *machine, from int64, config Config) (lastMessage int64, err error) {
+	lastMessage = -1
 	m.stray = func(id TopicID, r *message.Record) bool {
 		s.orphans = append(s.orphans, Orphan{ID: id, Name: string(r.Topic)})
 		return m.index.AddTopic(id)
 	}
 	durable := s.meta.recorded.position
 	end, err := s.log.Recover(from, durable, journal.Visitor{
-		Entry:  m.apply,
-		Damage: damage.report,
+		Entry: func(e Entry) error {
+			if _, isMessage := Unpack(e); isMessage {
+				lastMessage = e.Position
+			}
+			return m.apply(e)
+		},
+		Damage: s.damage.noteUnapplied,
 		Segment: func(base int64) {
 			if base != m.history.openBase() { // damage took the roll
 				m.roll(base, config.Now().UnixMilli())
@@ -150,52 +165,24 @@ func (s *Store) replay(m *machine, from int64, config Config, damage damageRepor
 		},
 	})
 	if err != nil {
-		return err
+		return 0, err
 	}
 	m.stray = nil
 	for i := range s.orphans {
 		s.orphans[i].Queues = m.index.QueueCount(s.orphans[i].ID)
 	}
-	if err := damage.checkLengths(m.history.bases(), from); err != nil {
-		return err
+	if err := s.damage.checkLengths(m.history.bases(), from); err != nil {
+		return 0, err
 	}
 	torn, err := s.log.Resume(m.history.openBase(), durable, end)
 	if torn {
 		config.Logger.Warn("cut off a write that a crash had left unfinished", "file", s.log.Path(end), "position", end)
 	}
 	if err == nil {
-		err = s.meta.record(end)
+		err = s.meta.record(end, s.meta.recorded.Committed)
 	}
-	return err
-}
-
-type damageReporter struct {
-	log    *journal.Log
-	logger *slog.Logger
-}
-
-func (d damageReporter) report(damaged journal.Range) {
-	d.logger.Error("the log is damaged: what this range held is unreadable, and all around it is kept",
-		"file", d.log.Path(damaged.From), "positions", damaged.String())
-}
-
-// checkLengths reports segments that are missing or too short. The open one must
-// reach the position from which it has been replayed.
-func (d damageReporter) checkLengths(bases []int64, replayedFrom int64) error {
-	for _, base := range bases {
-		if err := d.log.Ensure(base); err != nil {
-			return err
-		}
+	if config.Following && len(s.damage.unapplied) > 0 {
+		s.damage.provisionalEnd = end
 	}
-	bases = append(bases, replayedFrom)
-	for i := 1; i < len(bases); i++ {
-		missing, err := d.log.Missing(journal.Range{From: bases[i-1], To: bases[i]})
-		if err != nil {
-			return err
-		}
-		if missing.From < missing.To {
-			d.report(missing)
-		}
-	}
-	return nil
+	return lastMessage, err
 }

@@ -52,11 +52,15 @@ func (r *retainer) measure() pressure {
 func (r *retainer) clean(stop <-chan struct{}, starved bool) {
 	for {
 		var shape history
-		r.writer.inspect(func(m *machine, _ int64) { shape = m.history.clone() })
+		following := false
+		r.writer.inspect(func(m *machine, _ int64) { shape, following = m.history.clone(), r.writer.following })
 		if !r.reclaim(shape.start()) {
 			return
 		}
 		p := r.measure()
+		if following { // only the master trims
+			return
+		}
 		if starved {
 			p, starved = full, false
 		}

@@ -3,7 +3,6 @@ package store
 import (
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"path/filepath"
@@ -90,11 +89,7 @@ func (f *snapshotFolder) load(logger *slog.Logger) (snapshot, bool, error) {
 
 func (f *snapshotFolder) save(position int64, encoded []byte) error {
 	name := fmt.Sprintf(snapshotNameFormat, f.lastNumber+1)
-	err := disk.WriteFile(f.fs, filepath.Join(f.dir, name), func(w io.Writer) error {
-		_, err := w.Write(encoded)
-		return err
-	})
-	if err != nil {
+	if err := disk.WriteBytes(f.fs, filepath.Join(f.dir, name), encoded); err != nil {
 		return err
 	}
 	f.lastNumber++
@@ -117,4 +112,33 @@ func (f *snapshotFolder) replayFrom() int64 {
 		return 0
 	}
 	return f.positions[0]
+}
+
+// newest returns the newest snapshot's file.
+func (f *snapshotFolder) newest() ([]byte, error) {
+	if len(f.names) == 0 {
+		return nil, errors.New("the store has no snapshot yet")
+	}
+	return disk.ReadFile(f.fs, filepath.Join(f.dir, f.names[len(f.names)-1]))
+}
+
+// dropBeyond durably removes the snapshots of later positions. It declines, and
+// returns false, if none would be left and one is needed.
+func (f *snapshotFolder) dropBeyond(position int64, needed bool) (bool, error) {
+	names, err := f.fs.List(f.dir)
+	if err != nil {
+		return false, err
+	}
+	later := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		data, readErr := disk.ReadFile(f.fs, filepath.Join(f.dir, name))
+		s, _, sealErr := unseal(data)
+		return readErr == nil && sealErr == nil && filepath.Ext(name) != disk.TempSuffix && s.position <= position
+	})
+	if needed && len(later) == len(names) {
+		return false, nil
+	}
+	for _, name := range later {
+		err = errors.Join(err, f.fs.Remove(filepath.Join(f.dir, name)))
+	}
+	return true, errors.Join(err, f.fs.SyncDir(f.dir))
 }

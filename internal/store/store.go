@@ -11,6 +11,7 @@ import (
 	"io"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/disk"
@@ -22,6 +23,8 @@ import (
 type (
 	// Entry is one entry of the log.
 	Entry = journal.Entry
+	// Range is a part of the log.
+	Range = journal.Range
 	// TopicID names one incarnation of a topic.
 	TopicID = index.TopicID
 	// Queue names one queue.
@@ -42,8 +45,11 @@ type Config struct {
 	// CommitTimeout bounds the wait of AfterCommit.
 	CommitTimeout time.Duration
 	Retention     Retention
-	Now           func() time.Time
-	Logger        *slog.Logger
+	// Following opens the store as one replica of several: until Lead it takes only
+	// another replica's entries, and commits only what was committed before.
+	Following bool
+	Now       func() time.Time
+	Logger    *slog.Logger
 }
 
 // Features is what the store's owner builds on the log.
@@ -72,6 +78,9 @@ type State interface {
 
 // Store is an open store.
 type Store struct {
+	config  Config
+	id      ID
+	salt    journal.Salt
 	lock    io.Closer
 	meta    *metaFile
 	log     *journal.Log
@@ -79,17 +88,21 @@ type Store struct {
 	writer  *writer
 	commits *committer
 	janitor *janitor
-	salt    journal.Salt
+	damage  *damageList
 	orphans []Orphan
+	lastRun runRecord
+	begun   atomic.Bool // this run is the one on record
+	altered bool        // the files no longer match the state in memory
 
 	stop    chan struct{}
+	halting sync.Once
 	running sync.WaitGroup
 }
 
 // Open opens or creates a store and brings the features' states up to its end.
 func Open(config Config, features Features) (_ *Store, err error) {
 	dirs := foldersOf(config)
-	s := &Store{stop: make(chan struct{})}
+	s := &Store{config: config, stop: make(chan struct{})}
 	if s.lock, err = dirs.claim(config.FS); err != nil {
 		return nil, err
 	}
@@ -103,22 +116,46 @@ func Open(config Config, features Features) (_ *Store, err error) {
 	}
 	s.running.Go(func() { s.commits.run(s.stop, s.janitor.noteDurable) })
 	s.running.Go(func() { s.janitor.run(s.stop) })
+	s.running.Go(func() { s.index.Warm(s.stop) })
 	return s, nil
 }
 
 // Close makes everything durable, writes a snapshot and closes the files. It
 // returns the failure that stopped the store, if one did.
-func (s *Store) Close() error {
-	s.writer.close()
-	close(s.stop)
-	s.running.Wait()
-	err := s.commits.sync()
-	if err == nil {
-		s.janitor.checkpoint()
-		err = s.meta.sync()
+func (s *Store) Close() (err error) {
+	if !s.altered {
+		err = s.halt()
+	}
+	if err == nil && !s.altered {
+		err = s.finish()
 	}
 	s.commits.fail(errClosed)
 	return errors.Join(err, s.closeFiles())
+}
+
+// halt ends all work, and makes the log durable.
+func (s *Store) halt() error {
+	s.halting.Do(func() {
+		s.writer.close()
+		close(s.stop)
+		s.running.Wait()
+		s.janitor.work(func() { s.janitor.stopped = true })
+	})
+	return s.commits.sync()
+}
+
+func (s *Store) finish() (err error) {
+	stale := s.damage.stalePositions()
+	for _, position := range stale {
+		err = errors.Join(err, s.index.Discard(position))
+	}
+	if len(stale) == 0 {
+		s.janitor.work(func() { s.janitor.checkpoint() })
+	}
+	if s.begun.Load() {
+		err = errors.Join(err, s.meta.change(func(slot *metaSlot) { slot.Run.Clean = true }))
+	}
+	return errors.Join(err, s.meta.sync())
 }
 
 func (s *Store) closeFiles() (err error) {
@@ -149,9 +186,7 @@ func (s *Store) Commit(change func(*Tx) error) error {
 	if err != nil {
 		return err
 	}
-	committed := make(chan error, 1)
-	s.AfterCommit(end, func(err error) { committed <- err })
-	return <-committed
+	return s.commits.await(Wait{Position: end})
 }
 
 // Flush writes what has been appended, and sets its commit in motion. It does not
@@ -161,12 +196,20 @@ func (s *Store) Flush() { s.commits.flush() }
 // Sync waits until all that has been appended is on the disk.
 func (s *Store) Sync() error { return s.commits.sync() }
 
-// Committed returns the position up to which entries meet the flush rule.
+// Committed returns the position up to which entries meet the group's rule.
 func (s *Store) Committed() int64 { return s.commits.position.Load() }
 
-// AfterCommit calls done once the log is committed up to position, or with
-// ErrCommitTimeout, or with the failure that stopped the store. done must not wait.
-func (s *Store) AfterCommit(position int64, done func(error)) { s.commits.after(position, done) }
+// Outcome reports whether a wait is over, and with what result.
+func (s *Store) Outcome(w Wait) (over bool, err error) { return s.commits.outcome(w) }
+
+// AfterCommit calls done when a wait is over or has timed out. done must not wait.
+func (s *Store) AfterCommit(w Wait, done func(error)) { s.commits.after(w, done) }
+
+// Appended returns the offset after a queue's last message, committed or not.
+func (s *Store) Appended(q Queue) int64 {
+	next, _ := s.index.Next(q)
+	return next
+}
 
 // Bounds returns the offset of a queue's oldest message, and the offset after its
 // last committed one.

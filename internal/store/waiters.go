@@ -8,7 +8,8 @@ import (
 
 // waiters holds those who wait for a commit, each for a bounded time.
 type waiters struct {
-	timeout time.Duration
+	timeout  time.Duration
+	timedOut func(Wait) error
 
 	mu    sync.Mutex
 	list  []waiter // by deadline
@@ -17,15 +18,16 @@ type waiters struct {
 }
 
 type waiter struct {
-	position int64
+	Wait
 	deadline time.Time
 	done     func(error)
+	result   error
 }
 
-func (ws *waiters) add(position int64, done func(error)) {
+func (ws *waiters) add(w Wait, done func(error)) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	ws.list = append(ws.list, waiter{position, time.Now().Add(ws.timeout), done})
+	ws.list = append(ws.list, waiter{Wait: w, deadline: time.Now().Add(ws.timeout), done: done})
 	ws.arm()
 }
 
@@ -44,27 +46,30 @@ func (ws *waiters) arm() {
 
 func (ws *waiters) expire() {
 	now := time.Now()
-	ws.release(func(w waiter) bool { return !w.deadline.After(now) }, ErrCommitTimeout)
+	ws.pick(func(w waiter) (bool, error) { return !w.deadline.After(now), ws.timedOut(w.Wait) })
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	ws.armed = false
 	ws.arm()
 }
 
-// release ends the wait of those that it picks.
-func (ws *waiters) release(pick func(waiter) bool, result error) {
-	var few [8]waiter
+// release ends the waits that are over.
+func (ws *waiters) release(outcome func(Wait) (over bool, err error)) {
+	ws.pick(func(w waiter) (bool, error) { return outcome(w.Wait) })
+}
+
+func (ws *waiters) pick(outcome func(waiter) (over bool, err error)) {
+	var few [4]waiter
 	picked := few[:0]
 	ws.mu.Lock()
-	ws.list = slices.DeleteFunc(ws.list, func(w waiter) bool {
-		if !pick(w) {
-			return false
+	ws.list = slices.DeleteFunc(ws.list, func(w waiter) (over bool) {
+		if over, w.result = outcome(w); over {
+			picked = append(picked, w)
 		}
-		picked = append(picked, w)
-		return true
+		return over
 	})
 	ws.mu.Unlock()
 	for _, w := range picked {
-		w.done(result)
+		w.done(w.result)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,7 +22,8 @@ var (
 	// ErrNoTopic means that a topic has been deleted.
 	ErrNoTopic = errors.New("the topic has been deleted")
 
-	errClosed = errors.New("the broker is stopping")
+	errFollowing = fmt.Errorf("%w: this broker is not its group's master", ErrRefused)
+	errClosed    = errors.New("the broker is stopping")
 )
 
 // writer owns the right to append.
@@ -32,20 +34,21 @@ type writer struct {
 	segmentSize int64
 	now         func() time.Time
 
-	mu      sync.Mutex
-	machine *machine
-	tx      Tx
-	closed  bool
+	mu        sync.Mutex
+	machine   *machine
+	tx        Tx
+	closed    bool
+	following bool // only entries from another replica may be appended
 }
 
 func (w *writer) update(change func(*Tx) error) (end int64, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.closed {
-		return 0, fmt.Errorf("%w: %w", ErrRefused, errClosed)
+	if err := w.usable(); err != nil {
+		return 0, err
 	}
-	if err := w.commits.failure(); err != nil {
-		return 0, fmt.Errorf("%w: %w", ErrRefused, err)
+	if w.following {
+		return 0, errFollowing
 	}
 	w.tx = Tx{w: w, payload: w.tx.payload}
 	// Rolling only here keeps each update in one segment, so that Admit's room holds.
@@ -58,6 +61,16 @@ func (w *writer) update(change func(*Tx) error) (end int64, err error) {
 		w.tx.payload = nil
 	}
 	return w.log.End(), err
+}
+
+func (w *writer) usable() error {
+	if w.closed {
+		return fmt.Errorf("%w: %w", ErrRefused, errClosed)
+	}
+	if err := w.commits.failure(); err != nil {
+		return fmt.Errorf("%w: %w", ErrRefused, err)
+	}
+	return nil
 }
 
 // maxIdlePayload keeps one large message from pinning its memory.
@@ -106,9 +119,12 @@ func (tx *Tx) Admit(count, size int) error {
 	return tx.Reserve(count, size)
 }
 
-// Reserve is Admit for messages that the broker already has: it asks only that
-// they leave alone the room that is set aside.
+// Reserve is Admit for messages that the broker already has: it asks only that they
+// can be replicated, and leave alone the room that is set aside.
 func (tx *Tx) Reserve(count, size int) error {
+	if cause := tx.w.commits.quorum.Load().Lacking; cause != nil {
+		return fmt.Errorf("%w: %w", ErrRefused, cause)
+	}
 	err := tx.rollFailure
 	if err == nil {
 		err = tx.w.log.Reserve(int64(size+count*(journal.EnvelopeSize+topicSize+timerSize)) + tx.w.space.setAside)
@@ -155,6 +171,7 @@ func (tx *Tx) Release(timer Timer, topic TopicID, r *message.Record) error {
 func (tx *Tx) appendRecord(kind journal.Kind, head []byte, r *message.Record, offset int64) error {
 	r.QueueOffset, r.Position, r.StoreTime = offset, tx.w.log.End(), tx.Now()
 	tx.payload = r.Append(head)
+	tx.w.commits.lastMessage.Store(r.Position) // before any Flush can see the entry
 	return tx.Append(kind, tx.payload)
 }
 
@@ -183,11 +200,26 @@ func (tx *Tx) roll() error {
 	return tx.apply(e)
 }
 
-// StartEpoch marks the start of a master's time in charge.
-func (tx *Tx) StartEpoch() error {
-	counter := uint64(1)
+// QueueEnds returns the next offset of each queue that has had a message.
+func (tx *Tx) QueueEnds() map[Queue]int64 { return tx.w.machine.index.Ends() }
+
+// StartEpoch marks the start of a master's time in charge. Its counter is above
+// those in the log, and above the given one.
+func (tx *Tx) StartEpoch(above uint64) error {
 	if epochs := tx.w.machine.history.Epochs; len(epochs) > 0 {
-		counter = epochs[len(epochs)-1].Counter + 1
+		above = max(above, epochs[len(epochs)-1].Counter)
 	}
-	return tx.Append(kindEpoch, be.AppendUint64(be.AppendUint64(nil, counter), rand.Uint64()))
+	return tx.Append(kindEpoch, be.AppendUint64(be.AppendUint64(nil, above+1), rand.Uint64()))
+}
+
+// SetSlaves records which slaves are keeping up, for a later start to wait for.
+func (tx *Tx) SetSlaves(ids []int64) error {
+	if slices.Equal(ids, tx.w.machine.history.Slaves) {
+		return nil
+	}
+	var payload []byte
+	for _, id := range ids {
+		payload = be.AppendUint64(payload, uint64(id))
+	}
+	return tx.Append(kindSlaves, payload)
 }

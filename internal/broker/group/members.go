@@ -167,6 +167,16 @@ func (m *Members) Subscription(c *Client, group, topic string) (s Subscription, 
 	return s, model, ok
 }
 
+// Broadcaster returns a client's id if it reads for itself alone in a group, else "".
+func (m *Members) Broadcaster(c *Client, group string) string {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if own := m.groups[key{Consumer, group}][c]; own != nil && own.data.Model == wire.Broadcasting {
+		return own.ClientID
+	}
+	return ""
+}
+
 // Describe lists a group's connections, and the newest subscription to each topic.
 func (m *Members) Describe(role Role, group string) wire.GroupConnections {
 	m.mu.RLock()

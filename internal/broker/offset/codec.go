@@ -40,13 +40,13 @@ func encode(payloads [][]byte, group string, offsets map[store.Queue]int64) [][]
 	return payloads
 }
 
-// blocks yields each block's group and rows. The store has checked the bytes.
+// blocks yields each block's group and rows, up to one that is cut short.
 func blocks(encoded []byte) iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
-		for len(encoded) > 0 {
+		for len(encoded) > 0 && len(encoded) >= 3+int(encoded[0]) {
 			group, rest := encoded[1:][:encoded[0]], encoded[1:][encoded[0]:]
 			size := int(be.Uint16(rest)) * rowSize
-			if !yield(string(group), rest[2:][:size]) {
+			if size > len(rest)-2 || !yield(string(group), rest[2:][:size]) {
 				return
 			}
 			encoded = rest[2+size:]

@@ -31,10 +31,15 @@ type Table struct {
 	mu       sync.Mutex
 	logged   byGroup
 	unlogged byGroup
+	// rewound has the position of each group's last entry that lowered or deleted offsets.
+	rewound map[string]int64
+	logging bool // the entry being applied comes from Log, not from another replica
 }
 
 // NewTable returns an empty table.
-func NewTable() *Table { return &Table{logged: byGroup{}, unlogged: byGroup{}} }
+func NewTable() *Table {
+	return &Table{logged: byGroup{}, unlogged: byGroup{}, rewound: map[string]int64{}}
+}
 
 // Commit sets an offset, which the next Log writes.
 func (t *Table) Commit(group string, q store.Queue, offset int64) {
@@ -105,6 +110,8 @@ func (t *Table) Log(tx *store.Tx) error {
 		payloads = encode(payloads, group, offsets)
 	}
 	t.mu.Unlock()
+	t.logging = true // read only by Apply, which the store calls from within Append
+	defer func() { t.logging = false }()
 	for _, payload := range payloads {
 		if err := tx.Append(store.KindOffsets, payload); err != nil {
 			return err
@@ -122,7 +129,11 @@ func Forget(tx *store.Tx, group string) error {
 func (t *Table) Apply(e store.Entry) error {
 	switch e.Kind {
 	case store.KindOffsets:
-		return t.Restore(e.Payload)
+		t.load(e.Payload, e.Position)
+	case store.KindLoss: // what a slave has gathered may count lost messages
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		clear(t.unlogged)
 	case store.KindDropTopic:
 		topic, _ := store.CutTopicID(e.Payload)
 		t.dropTopic(topic)
@@ -152,6 +163,9 @@ func (t *Table) Snapshot() func() []byte {
 	for group, offsets := range t.logged {
 		logged[group] = maps.Clone(offsets)
 	}
+	for group, position := range t.rewound {
+		logged.set(group, rewoundRow, position)
+	}
 	return func() []byte {
 		var payloads [][]byte
 		for group, offsets := range logged {
@@ -161,22 +175,38 @@ func (t *Table) Snapshot() func() []byte {
 	}
 }
 
+// rewoundRow is the queue, which no topic has, under which a snapshot keeps rewound.
+var rewoundRow store.Queue
+
 // Restore implements store.State. A snapshot is laid out like an entry.
 func (t *Table) Restore(encoded []byte) error {
+	t.load(encoded, 0)
+	return nil
+}
+
+func (t *Table) load(encoded []byte, position int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for group, rows := range blocks(encoded) {
 		if len(rows) == 0 {
 			delete(t.logged, group)
 			delete(t.unlogged, group)
+			t.rewound[group] = position
 		}
 		for row := range slices.Chunk(rows, rowSize) {
 			q, offset := decodeRow(row)
+			if q == rewoundRow {
+				t.rewound[group] = offset
+				continue
+			}
+			rewinds := offset < t.logged[group][q]
+			if rewinds {
+				t.rewound[group] = position
+			}
 			t.logged.set(group, q, offset)
-			if pending, ok := t.unlogged[group][q]; ok && pending == offset {
+			if pending, ok := t.unlogged[group][q]; ok && (pending == offset || !t.logging && (rewinds || pending < offset)) {
 				t.unlogged.remove(group, q)
 			}
 		}
 	}
-	return nil
 }

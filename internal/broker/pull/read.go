@@ -16,6 +16,8 @@ type Request struct {
 	MaxCount int
 	MaxBytes int
 	Tags     *selector.Tags
+	// Lagging means that this replica may lack messages that the consumer has seen.
+	Lagging bool
 }
 
 // Status says how a read went.
@@ -42,10 +44,14 @@ type Result struct {
 func Read(from *store.Store, req Request, mayBlock bool) (Result, error) {
 	r := Result{Status: AtEnd, Next: req.Offset}
 	r.Oldest, r.End = from.Bounds(req.Queue)
-	if inRange := min(max(req.Offset, r.Oldest), r.End); inRange != req.Offset {
-		r.Status, r.Next = OutOfRange, inRange
-	}
-	if r.Status == OutOfRange || req.Offset == r.End {
+	switch {
+	case req.Offset < r.Oldest:
+		r.Status, r.Next = OutOfRange, r.Oldest
+		return r, nil
+	case req.Offset > r.End && !req.Lagging && req.Offset > from.Appended(req.Queue):
+		r.Status, r.Next = OutOfRange, r.End
+		return r, nil
+	case req.Offset >= r.End:
 		return r, nil
 	}
 	read := store.ReadRequest{Queue: req.Queue, From: req.Offset, To: r.End, MaxCount: req.MaxCount, MaxBytes: req.MaxBytes, MayBlock: mayBlock}

@@ -53,6 +53,13 @@ func (t *Table) Observe(observer Observer) {
 	t.observer = observer
 }
 
+// Touch changes the table's version, for a change to how its topics are announced.
+func (t *Table) Touch() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.version.Counter++
+}
+
 // Get returns a topic, or nil.
 func (t *Table) Get(name string) *Topic {
 	t.mu.RLock()

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -38,6 +39,7 @@ type Interceptor func(op Op, path string) error
 // FS is a file system in memory. Folders always exist.
 type FS struct {
 	intercept atomic.Pointer[Interceptor]
+	boots     int
 
 	mu       sync.Mutex
 	capacity int64
@@ -97,6 +99,7 @@ func (f *FS) AfterKill() *FS {
 		return clones[node]
 	}
 	after := New(f.capacity)
+	after.boots = f.boots
 	for path, node := range f.names {
 		after.names[path] = clone(node)
 	}
@@ -123,12 +126,16 @@ func (f *FS) AfterPowerCut(random *rand.Rand, survival float64) *FS {
 		}
 	}
 	after := New(f.capacity)
+	after.boots = f.boots + 1
 	for _, path := range slices.Sorted(maps.Keys(names)) {
 		node := names[path].afterPowerCut(survives)
 		after.names[path], after.durable[path] = node, node
 	}
 	return after
 }
+
+// Boot implements disk.FS.
+func (f *FS) Boot() string { return strconv.Itoa(f.boots) }
 
 // Open implements disk.FS.
 func (f *FS) Open(path string) (disk.File, error) {

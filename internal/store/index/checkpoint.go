@@ -175,3 +175,8 @@ func (x *Index) removeFiles(keep func(from, to int64) bool) error {
 	}
 	return err
 }
+
+// Discard removes the files that cover a position, for the next start to rebuild.
+func (x *Index) Discard(position int64) error {
+	return x.removeFiles(func(from, to int64) bool { return position < from || position >= to })
+}

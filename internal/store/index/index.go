@@ -231,3 +231,12 @@ func (x *Index) QueueCount(id TopicID) int32 {
 	}
 	return 0
 }
+
+// Ends returns the next offset of each queue that has had a message.
+func (x *Index) Ends() map[Queue]int64 {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	ends := map[Queue]int64{}
+	x.eachQueue(func(q *queue) { ends[q.name] = q.next })
+	return ends
+}

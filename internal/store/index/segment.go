@@ -169,3 +169,15 @@ func (x *Index) endsBefore(s *segment) (map[Queue]int64, error) {
 	}
 	return previous.ends()
 }
+
+// Warm rebuilds the indexes that are missing, so that no reader has to wait for one.
+func (x *Index) Warm(stop <-chan struct{}) {
+	for _, s := range x.sealedSegments() {
+		select {
+		case <-stop:
+			return
+		default:
+			_ = x.consult(s, true, func(source) error { return nil }) // a reader tries again
+		}
+	}
+}

@@ -39,7 +39,10 @@ type Entry struct {
 func (e Entry) End() int64 { return e.Position + int64(EnvelopeSize+len(e.Payload)) }
 
 // Range is the positions from From up to, but not including, To.
-type Range struct{ From, To int64 }
+type Range struct {
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
+}
 
 func (r Range) String() string { return fmt.Sprintf("%d..%d", r.From, r.To) }
 
@@ -61,7 +64,8 @@ func kindAndCheck(seed uint64, size uint32, kind Kind) uint32 {
 	return uint32(kind)<<24 | uint32(mix(seed^uint64(size)<<8^uint64(kind)))&0xFFFFFF
 }
 
-func (s Salt) append(dst []byte, e Entry) []byte {
+// Append appends an entry, encoded.
+func (s Salt) Append(dst []byte, e Entry) []byte {
 	start, seed, size := len(dst), s.seed(e.Position), uint32(EnvelopeSize+len(e.Payload))
 	dst = binary.BigEndian.AppendUint64(dst, uint64(size))
 	dst = binary.BigEndian.AppendUint32(dst, kindAndCheck(seed, size, e.Kind))
@@ -70,9 +74,9 @@ func (s Salt) append(dst []byte, e Entry) []byte {
 	return dst
 }
 
-// entrySize returns the size that the envelope at the start of raw declares, or
+// EntrySize returns the size that the envelope at the start of raw declares, or
 // 0 if that is no envelope for this position.
-func (s Salt) entrySize(position int64, raw []byte) int {
+func (s Salt) EntrySize(position int64, raw []byte) int {
 	if len(raw) < EnvelopeSize {
 		return 0
 	}
@@ -86,7 +90,7 @@ func (s Salt) entrySize(position int64, raw []byte) int {
 
 // Decode verifies and returns the entry that raw starts with.
 func (s Salt) Decode(position int64, raw []byte) (Entry, bool) {
-	size := s.entrySize(position, raw)
+	size := s.EntrySize(position, raw)
 	if size == 0 || size > len(raw) ||
 		binary.BigEndian.Uint32(raw) != crc32.Update(uint32(s.seed(position)), castagnoli, raw[4:size]) {
 		return Entry{}, false

@@ -11,7 +11,7 @@ func TestAnEntryDecodesOnlyWholeAndInItsPlace(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		salt := Salt(rapid.Uint64().Draw(t, "salt"))
 		e := Entry{rapid.Int64Range(0, 1<<50).Draw(t, "position"), Kind(rapid.Byte().Draw(t, "kind")), rapid.SliceOf(rapid.Byte()).Draw(t, "payload")}
-		raw := salt.append(nil, e)
+		raw := salt.Append(nil, e)
 		if got, ok := salt.Decode(e.Position, append(raw, "next"...)); !ok || got.Kind != e.Kind || !bytes.Equal(got.Payload, e.Payload) {
 			t.Fatalf("got %v, %t", got, ok)
 		}
@@ -32,9 +32,9 @@ func TestAnEntryDecodesOnlyWholeAndInItsPlace(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	const salt Salt = 7
 	f.Add(int64(0), make([]byte, 2*EnvelopeSize))
-	f.Add(int64(99), salt.append(nil, Entry{99, KindRoll, []byte("payload")}))
+	f.Add(int64(99), salt.Append(nil, Entry{99, KindRoll, []byte("payload")}))
 	f.Fuzz(func(t *testing.T, position int64, raw []byte) {
-		if e, ok := salt.Decode(position, raw); ok && !bytes.HasPrefix(raw, salt.append(nil, e)) {
+		if e, ok := salt.Decode(position, raw); ok && !bytes.HasPrefix(raw, salt.Append(nil, e)) {
 			t.Fatalf("%x decodes to %v, which encodes otherwise", raw, e)
 		}
 	})

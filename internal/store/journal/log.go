@@ -115,10 +115,22 @@ func (l *Log) Append(kind Kind, payload []byte) (Entry, error) {
 	return l.push(kind, payload), nil
 }
 
+// AppendEncoded is Append for an entry that Decode has accepted for End.
+func (l *Log) AppendEncoded(raw []byte) error {
+	if err := l.Reserve(int64(len(raw))); err != nil {
+		return err
+	}
+	l.buffering.Lock()
+	l.buffer = append(l.buffer, raw...)
+	l.buffering.Unlock()
+	l.end.Add(int64(len(raw)))
+	return nil
+}
+
 func (l *Log) push(kind Kind, payload []byte) Entry {
 	e := Entry{l.End(), kind, payload}
 	l.buffering.Lock()
-	l.buffer = l.config.Salt.append(l.buffer, e)
+	l.buffer = l.config.Salt.Append(l.buffer, e)
 	l.buffering.Unlock()
 	l.end.Store(e.End())
 	return e

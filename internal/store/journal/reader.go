@@ -95,7 +95,7 @@ func (l *Log) ReadEntry(position int64) (Entry, error) {
 	if err := s.read(raw, position); err != nil {
 		return Entry{}, err
 	}
-	raw = make([]byte, l.config.Salt.entrySize(position, raw))
+	raw = make([]byte, l.config.Salt.EntrySize(position, raw))
 	if err := s.read(raw, position); err != nil {
 		return Entry{}, err
 	}

@@ -63,3 +63,24 @@ func (l *Log) Missing(segment Range) (Range, error) {
 	size, err := list[list.search(segment.From)].file.Size()
 	return Range{min(segment.From+size, segment.To), segment.To}, err
 }
+
+// Cut durably removes everything from position on.
+func (l *Log) Cut(position int64) error {
+	list := l.list()
+	_, err := l.Resume(list[list.search(position)].base, position, position)
+	return err
+}
+
+// Patch durably writes bytes over a part of one segment.
+func (l *Log) Patch(position int64, data []byte) error {
+	r := Reader{log: l}
+	defer r.Release()
+	s, end := r.segment(position)
+	if s == nil || position+int64(len(data)) > end {
+		return ErrRemoved
+	}
+	if _, err := s.file.WriteAt(data, position-s.base); err != nil {
+		return err
+	}
+	return s.file.Sync()
+}

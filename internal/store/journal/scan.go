@@ -30,7 +30,7 @@ func (s *scanner) bytes(position int64, size int) ([]byte, error) {
 
 func (s *scanner) entry(position int64) (e Entry, ok bool, err error) {
 	raw, err := s.bytes(position, EnvelopeSize)
-	if size := s.salt.entrySize(position, raw); size > 0 {
+	if size := s.salt.EntrySize(position, raw); size > 0 {
 		raw, err = s.bytes(position, size)
 		e, ok = s.salt.Decode(position, raw)
 	}
@@ -66,12 +66,24 @@ func (l *Log) Walk(span Range, visit Visitor) error {
 	return err
 }
 
+// Verified returns the position from which on this process has written or checked
+// every entry.
+func (l *Log) Verified() int64 { return l.verified.Load() }
+
 // Recover visits the log from a position to its end, and returns that end. Up to
 // durable it is like Walk; beyond, the first thing that is not an entry is a torn
 // write, and ends the log.
 func (l *Log) Recover(from, durable int64, visit Visitor) (end int64, err error) {
 	l.verified.Store(from)
-	report := visit.Damage
+	apply, report := visit.Entry, visit.Damage
+	visit.Entry = func(e Entry) error {
+		if e.Kind == KindRoll { // a crash may have taken the next file
+			if err := l.Ensure(e.End()); err != nil {
+				return err
+			}
+		}
+		return apply(e)
+	}
 	visit.Damage = func(r Range) {
 		l.verified.Store(r.To)
 		report(r)
@@ -113,7 +125,7 @@ func (l *Log) scanSegment(s *scanner, position, durable int64, visit Visitor) (s
 				return position, false, err
 			}
 			if position = e.End(); e.Kind == KindRoll {
-				return position, true, l.Ensure(position)
+				return position, true, nil
 			}
 		case position >= durable:
 			return position, false, nil

@@ -79,8 +79,11 @@ func (l *Log) Path(position int64) string {
 	return l.path(position)
 }
 
-func (l *Log) path(base int64) string {
-	return filepath.Join(l.config.Dir, fmt.Sprintf("%020d%s", base, segmentSuffix))
+func (l *Log) path(base int64) string { return SegmentPath(l.config.Dir, base) }
+
+// SegmentPath returns the file of the segment that starts at base.
+func SegmentPath(dir string, base int64) string {
+	return filepath.Join(dir, fmt.Sprintf("%020d%s", base, segmentSuffix))
 }
 
 // Bases returns where each segment file in dir starts.

@@ -1,0 +1,142 @@
+// Package access keeps what a broker group lets clients do: its permission, and
+// whether it is being drained.
+package access
+
+import (
+	"encoding/json"
+	"sync"
+	"sync/atomic"
+
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// Open is the permission of a broker that refuses nothing.
+const Open = wire.PermRead | wire.PermWrite
+
+// Settings are those that an operator has changed on the running group.
+type Settings struct {
+	// Draining takes the write bit from the routes, and refuses nothing.
+	Draining bool      `json:"draining,omitempty"`
+	Override *Override `json:"override,omitempty"`
+}
+
+// Override replaces the master's configured permission, until that is edited.
+type Override struct {
+	Permission wire.Perm `json:"permission"`
+	Replaces   wire.Perm `json:"replaces"`
+}
+
+// Rules joins a broker's config with the settings in the log. It is a store.State.
+type Rules struct {
+	configured wire.Perm
+	isMaster   bool
+	permission atomic.Int32
+
+	mu       sync.Mutex
+	settings Settings
+	changed  func()
+}
+
+// NewRules returns the rules of a broker whose config closes the given bits.
+func NewRules(closed wire.Perm, isMaster bool) *Rules {
+	r := &Rules{configured: Open &^ closed, isMaster: isMaster}
+	r.permission.Store(int32(r.configured))
+	return r
+}
+
+// Observe has changed called after each later change. It must not wait.
+func (r *Rules) Observe(changed func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.changed = changed
+}
+
+// Permission returns what the broker serves.
+func (r *Rules) Permission() wire.Perm { return wire.Perm(r.permission.Load()) }
+
+// Check returns the refusal for a request that needs one of the bits.
+func (r *Rules) Check(needed wire.Perm) error {
+	permission := r.Permission()
+	if permission&needed != 0 {
+		return nil
+	}
+	what := "reads"
+	if needed == wire.PermWrite {
+		what = "writes"
+	}
+	return wire.Errorf(wire.NoPermission, "this broker is closed for %s: its brokerPermission is %d", what, permission)
+}
+
+// Settings returns those in the log.
+func (r *Rules) Settings() Settings {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.settings
+}
+
+// RouteMask returns the bits that the broker's topics may have in routes.
+func (r *Rules) RouteMask() wire.Perm {
+	mask := r.Permission() | wire.PermInherit
+	if r.Settings().Draining {
+		mask &^= wire.PermWrite
+	}
+	return mask
+}
+
+// Change appends a change to the settings. A nil value stays as it is. An override
+// of a permission that the config no longer has is dropped.
+func (r *Rules) Change(tx *store.Tx, permission *wire.Perm, draining *bool) error {
+	old := r.Settings()
+	s := old
+	if draining != nil {
+		s.Draining = *draining
+	}
+	if permission != nil {
+		s.Override = &Override{*permission & Open, r.configured}
+	}
+	if o := s.Override; o != nil && (o.Replaces != r.configured || o.Permission == r.configured) {
+		s.Override = nil
+	}
+	if s == old {
+		return nil
+	}
+	return tx.Append(store.KindAccess, wire.Marshal(s))
+}
+
+// Apply implements store.State.
+func (r *Rules) Apply(e store.Entry) error {
+	if e.Kind != store.KindAccess {
+		return nil
+	}
+	return r.Restore(e.Payload)
+}
+
+// Snapshot implements store.State.
+func (r *Rules) Snapshot() func() []byte {
+	s := r.Settings()
+	return func() []byte { return wire.Marshal(s) }
+}
+
+// Restore implements store.State.
+func (r *Rules) Restore(encoded []byte) error {
+	var s Settings
+	if err := json.Unmarshal(encoded, &s); err != nil {
+		return err
+	}
+	permission := r.configured
+	if s.Override != nil && r.isMaster {
+		permission = s.Override.Permission
+	} else if s.Override != nil {
+		permission &= s.Override.Permission
+	}
+	r.mu.Lock()
+	r.settings = s
+	r.permission.Store(int32(permission))
+	changed := r.changed
+	r.mu.Unlock()
+	if changed != nil {
+		changed()
+	}
+	return nil
+}

@@ -1,0 +1,69 @@
+package broker
+
+import (
+	"log/slog"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// Config configures Start.
+type Config struct {
+	Identity    Identity
+	Messaging   Messaging
+	Replication Replication
+	Store       store.Config
+	// Closed has the bits of a permission that the broker does not grant.
+	Closed wire.Perm
+
+	NameServers []string
+	// ParseNameServers reads the list as an operator writes it.
+	ParseNameServers func(string) ([]string, error)
+	RegisterInterval time.Duration
+	IdleTimeout      time.Duration
+	Dialer           remoting.Dialer
+	Logger           *slog.Logger
+}
+
+// Identity places a broker in its cluster.
+type Identity struct {
+	Cluster string
+	Name    string
+	ID      int64 // 0 for the master
+	// Address is the host:port that clients are told to dial.
+	Address string
+	// StoreHost is Address resolved, for message records and ids.
+	StoreHost netip.AddrPort
+}
+
+// Messaging holds the rules that producers and consumers meet.
+type Messaging struct {
+	MaxMessageSize     int
+	AutoCreateTopics   bool
+	AutoCreateGroups   bool
+	DefaultTopicQueues int
+	DelayLevels        []time.Duration // level 1 first
+	ClientTimeout      time.Duration
+}
+
+// Replication says how a broker works with the others of its group.
+type Replication struct {
+	// Listener takes a master's slaves, who are told to dial Address. It may be nil.
+	Listener    net.Listener
+	Address     string
+	Synchronous bool
+	MinInSync   int
+	// RestoreWait is how long a master's start waits for slaves that may have more.
+	RestoreWait time.Duration
+
+	// MasterAddress is where a slave finds its master; empty asks the name servers.
+	MasterAddress string
+
+	// With SlaveRead, readers more than SlaveReadLag bytes behind are sent to a slave.
+	SlaveRead    bool
+	SlaveReadLag int64
+}

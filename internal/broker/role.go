@@ -1,0 +1,135 @@
+package broker
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/apogee-mq/apogee/internal/broker/offset"
+	"github.com/apogee-mq/apogee/internal/broker/topic"
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/replica"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// prepareRole returns a function that plays the broker's part in its group until
+// the broker stops.
+func (h *host) prepareRole() (run func()) {
+	c := h.config
+	config := replica.Config{
+		Cluster: c.Identity.Cluster, Group: c.Identity.Name, ID: c.Identity.ID, Address: c.Identity.Address,
+		Synchronous: c.Replication.Synchronous, SyncFlush: c.Store.SyncFlush, MinInSync: c.Replication.MinInSync,
+		// A hung slave is dropped in time for the others to confirm what waits.
+		MaxLag:      c.Store.CommitTimeout * 3 / 4,
+		RestoreWait: c.Replication.RestoreWait, MasterAddress: c.Replication.MasterAddress, Dialer: c.Dialer, Logger: c.Logger,
+	}
+	if c.Identity.ID == 0 {
+		h.master = replica.Listen(config, h, c.Replication.Listener)
+		return func() { h.fail(h.lead()) }
+	}
+	h.forwarder = newForwarder(c.Dialer)
+	return func() {
+		defer h.forwarder.start(h.ctx)()
+		replica.NewSlave(config, h).Run(h.ctx)
+	}
+}
+
+func (h *host) lead() error {
+	for {
+		restored, err := h.master.Restore(h.ctx)
+		if err != nil {
+			return err
+		}
+		d := h.current.Load().data
+		if err := d.takeCharge(h.config, restored); err != nil {
+			return err
+		}
+		run := h.master.Lead(d.acceptOffsets)
+		h.serve(wire.Leading, "")
+		if run(h.ctx); h.ctx.Err() != nil {
+			return nil
+		}
+		if err := h.Reopen("replaying repaired entries", func(*store.Store) error { return nil }); err != nil {
+			return err
+		}
+	}
+}
+
+// takeCharge starts this master's epoch.
+func (d *data) takeCharge(config Config, restored replica.Restored) error {
+	if err := d.store.Lead(); err != nil {
+		return err
+	}
+	// A commit point is recorded late, so acknowledged messages may lie beyond it.
+	if last := d.store.LastRun(); !last.Clean || restored.Shortened {
+		d.store.SetQuorum(store.Quorum{})
+	}
+	_, err := d.store.Update(func(tx *store.Tx) error {
+		if err := tx.StartEpoch(restored.Epoch); err != nil {
+			return err
+		}
+		for _, orphan := range d.store.Orphans() {
+			if err := topic.Adopt(tx, orphan); err != nil {
+				return err
+			}
+		}
+		if err := d.guardReaders(tx, restored); err != nil {
+			return err
+		}
+		if err := d.access.Change(tx, nil, nil); err != nil {
+			return err
+		}
+		return d.matchTopics(tx, config)
+	})
+	if err != nil {
+		return err
+	}
+	return d.store.Sync()
+}
+
+// guardReaders sees to it that no group skips, and none goes back further than it must.
+func (d *data) guardReaders(tx *store.Tx, restored replica.Restored) error {
+	if groups := slices.Collect(maps.Keys(d.groups.All().Groups)); restored.Shortened && len(groups) > 0 {
+		if err := offset.RecordLoss(tx, groups); err != nil {
+			return err
+		}
+		d.offsets.Lower(tx.QueueEnds())
+	}
+	for _, offsets := range restored.Offsets {
+		d.acceptOffsets(offsets)
+	}
+	return d.offsets.Log(tx)
+}
+
+// matchTopics makes the built-in topics match the config.
+func (d *data) matchTopics(tx *store.Tx, config Config) error {
+	for _, name := range []string{config.Identity.Cluster, config.Identity.Name} { // tools find brokers by these
+		if message.CheckTopicName(name) != nil {
+			continue
+		}
+		if _, err := d.topics.Ensure(tx, topic.Plain(name, 1)); err != nil {
+			return err
+		}
+	}
+	if !config.Messaging.AutoCreateTopics {
+		return d.topics.Delete(tx, wire.TemplateTopic)
+	}
+	_, err := d.topics.Put(tx, topic.Template(int32(config.Messaging.DefaultTopicQueues)))
+	return err
+}
+
+// steer names the replica that a reader so far behind the end should pull from next.
+func (h *host) steer(config *wire.GroupConfig, behind int64) (id int64) {
+	switch rules := h.config.Replication; {
+	case !rules.SlaveRead || behind <= rules.SlaveReadLag:
+		return 0
+	case h.master == nil:
+		return h.config.Identity.ID
+	}
+	for _, slave := range h.master.Slaves() {
+		if slave.InSync && (id == 0 || slave.ID == config.SlowBrokerID) {
+			id = slave.ID
+		}
+	}
+	return id
+}

@@ -1,0 +1,146 @@
+package broker
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/broker/group"
+	"github.com/apogee-mq/apogee/internal/broker/pull"
+	"github.com/apogee-mq/apogee/internal/broker/timer"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	// offsetLogInterval is how long an offset that nobody waits for stays out of the log.
+	offsetLogInterval = 200 * time.Millisecond
+	scrubInterval     = 24 * time.Hour
+)
+
+// service is one opening of the store, with all that serves clients from it.
+type service struct {
+	data    *data
+	members *group.Members
+	lot     *pull.Lot
+
+	mu       sync.Mutex
+	sessions *sessions // nil until clients are served
+	leading  bool
+	ctx      context.Context // ends when no more is to be served
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+
+	closed func() error
+}
+
+func openService(config Config) (s *service, err error) {
+	s = &service{members: group.NewMembers(), lot: pull.NewLot()}
+	if s.data, err = openData(config, s.members, s.lot); err != nil {
+		return nil, err
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.closed = sync.OnceValue(s.data.store.Close)
+	return s, nil
+}
+
+// watch calls failed if the store stops while it is in use.
+func (s *service) watch(failed func()) {
+	s.running.Go(func() {
+		select {
+		case <-s.data.store.Failed():
+			failed()
+		case <-s.ctx.Done():
+		}
+	})
+}
+
+// serve lets clients in, having started the current service if that is yet to do.
+func (h *host) serve(state wire.ReplicaState, problem string) {
+	s := h.current.Load()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return
+	}
+	if s.sessions == nil {
+		s.start(h)
+	}
+	h.stand(state, problem)
+}
+
+func (s *service) start(h *host) {
+	c, d, locks, registrar := h.config, s.data, group.NewLocks(), h.registrar.Load()
+	s.leading = h.master != nil
+	announcer{d, registrar}.start()
+	routes, spreader := routeWaiter{registrar}, newSpreader(c, registrar)
+	groups := groupPolicy{table: d.groups, topics: d.topics, autoCreate: c.Messaging.AutoCreateGroups, isSlave: !s.leading}
+	s.sessions = newSessions(d, s.members, s.lot,
+		(&sender{identity: c.Identity, rules: c.Messaging, data: d, groups: groups, locks: locks, spread: spreader.add}).handlers(),
+		(&puller{data: d, groups: groups, members: s.members, lot: s.lot, isSlave: !s.leading, steer: h.steer}).handlers(),
+		offsetHandlers{d, groups, !s.leading}.handlers(),
+		membership{d.store, groups, s.members, locks, routes, c.Logger}.handlers(),
+		topicAdmin{c.Identity.Name, d, routes}.handlers(),
+		groupAdmin{c.Identity.Name, d, s.members}.handlers(),
+		brokerAdmin{c, d, registrar, h.status}.handlers(),
+	)
+
+	s.every(c.Messaging.ClientTimeout/10, func() {
+		locks.Expire(time.Now())
+		for _, name := range s.members.Expire(time.Now().Add(-c.Messaging.ClientTimeout)) {
+			s.members.Rebalance(name)
+		}
+	})
+	var scrubbed time.Time
+	s.every(time.Second, func() { // only worth it where another replica can repair
+		if (!s.leading || len(h.master.Slaves()) > 0) && time.Since(scrubbed) > scrubInterval {
+			d.store.Scrub(s.ctx.Done(), !scrubbed.IsZero())
+			scrubbed = time.Now()
+		}
+	})
+	if !s.leading {
+		h.forwarder.wrap(s.sessions.handlers)
+		return
+	}
+	s.running.Go(func() { spreader.run(s.ctx) })
+	s.running.Go(func() {
+		timer.Deliverer{Schedule: d.schedule, Store: d.store, Now: c.Store.Now, Logger: c.Logger}.Run(s.ctx.Done())
+	})
+	s.every(offsetLogInterval, func() { _ = d.logOffsets() }) // the store reports its own trouble
+}
+
+func (s *service) every(interval time.Duration, work func()) {
+	s.running.Go(func() {
+		ticker := time.NewTicker(interval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-s.ctx.Done():
+				return
+			case <-ticker.C:
+				work()
+			}
+		}
+	})
+}
+
+// quiesce ends all work for clients, whose connections must be closed, and writes
+// their last offsets.
+func (s *service) quiesce() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cancel()
+	s.running.Wait()
+	if s.sessions != nil {
+		s.sessions.wait()
+	}
+	if !s.leading {
+		return nil
+	}
+	s.leading = false
+	return s.data.logOffsets()
+}
+
+func (s *service) close() error {
+	_ = s.quiesce() // if that is yet to do, no client was served
+	return s.closed()
+}

@@ -1,0 +1,97 @@
+package broker
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/namesrv"
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	maxUnspread   = 16 << 10
+	spreadTimeout = 3 * time.Second
+)
+
+// spreader has the other masters create each topic that a send has created here.
+// Left to producers, a topic often stays on the first broker that got it. Each master
+// is asked once: asking again later could bring a deleted topic back.
+type spreader struct {
+	name      string
+	registrar *namesrv.Registrar
+	dialer    remoting.Dialer
+	logger    *slog.Logger
+	topics    chan *wire.TopicConfig
+}
+
+func newSpreader(config Config, registrar *namesrv.Registrar) *spreader {
+	return &spreader{config.Identity.Name, registrar, config.Dialer, config.Logger, make(chan *wire.TopicConfig, maxUnspread)}
+}
+
+func (s *spreader) add(topic wire.TopicConfig) {
+	select {
+	case s.topics <- &topic:
+	default:
+		s.logger.Warn("too many new topics at once; this one stays on this broker", "topic", topic.Name)
+	}
+}
+
+func (s *spreader) run(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case first := <-s.topics:
+			topics := []*wire.TopicConfig{first}
+			for len(s.topics) > 0 {
+				topics = append(topics, <-s.topics)
+			}
+			s.spread(ctx, topics)
+		}
+	}
+}
+
+func (s *spreader) spread(ctx context.Context, topics []*wire.TopicConfig) {
+	ctx, cancel := context.WithTimeout(ctx, spreadTimeout)
+	defer cancel()
+	route, _ := s.registrar.Route(ctx, wire.TemplateTopic) // without one there is nobody to ask
+	var asking sync.WaitGroup
+	for _, group := range route.Brokers {
+		if address := group.Addresses[0]; address != "" && group.Name != s.name {
+			asking.Go(func() {
+				if err := s.ask(ctx, address, topics); err != nil {
+					s.logger.Warn("cannot create new topics on another master; create them there by hand",
+						"broker", group.Name, "topics", len(topics), "first", topics[0].Name, "cause", err)
+				}
+			})
+		}
+	}
+	asking.Wait()
+}
+
+func (s *spreader) ask(ctx context.Context, address string, topics []*wire.TopicConfig) error {
+	conn, err := remoting.Dial(ctx, s.dialer, address, nil)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	var answers []func(context.Context) (*wire.Command, error)
+	for _, topic := range topics {
+		req := wire.NewRequest(wire.EnsureTopic)
+		req.Body = wire.Marshal(topic)
+		answers = append(answers, conn.Begin(req))
+	}
+	for _, await := range answers {
+		resp, callErr := await(ctx)
+		if callErr == nil {
+			callErr = resp.Err()
+		}
+		if err == nil {
+			err = callErr
+		}
+	}
+	return err
+}

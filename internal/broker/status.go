@@ -1,0 +1,51 @@
+package broker
+
+import (
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/namesrv"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// stalledAfter is how long one fsync may take before the broker holds its heartbeats
+// back. It leaves the routes only if that goes on for some seconds more.
+const stalledAfter = 700 * time.Millisecond
+
+func (h *host) status() wire.BrokerStatus {
+	d, now := h.current.Load().data, h.standing()
+	progress := d.store.Progress()
+	damaged, _ := d.store.Damage()
+	s := wire.BrokerStatus{
+		State: now.state, Problem: now.problem, SyncFlush: h.config.Store.SyncFlush,
+		Permission: d.access.Permission(), Draining: d.access.Settings().Draining,
+		Epoch: progress.Epoch, End: progress.Written, Committed: progress.Committed, Damaged: len(damaged),
+	}
+	s.PendingTimers, _ = d.schedule.Backlog()
+	if progress.Written > 0 {
+		s.StoreID = progress.ID.String()
+	}
+	if h.master != nil {
+		s.Synchronous, s.Slaves = h.config.Replication.Synchronous, h.master.Slaves()
+		if _, lacking := h.master.Quorum(); lacking != nil {
+			s.Problem = lacking.Error()
+		}
+	}
+	return s
+}
+
+func (h *host) announcedStatus() namesrv.Status {
+	progress := h.Store().Progress()
+	s := namesrv.Status{
+		Epoch: progress.Epoch, Position: progress.Committed,
+		Recovering: h.standing().state == wire.Recovering, Stalled: progress.Stalled > stalledAfter,
+	}
+	if progress.Written > 0 {
+		s.StoreID = progress.ID.String()
+	}
+	if h.master != nil && h.config.Replication.Synchronous {
+		// A successor insists on this much, so it must be what a slave has.
+		confirmed, _ := h.master.Quorum()
+		s.Position = min(s.Position, confirmed)
+	}
+	return s
+}

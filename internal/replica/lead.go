@@ -1,0 +1,291 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	// asyncLinger gathers messages for a slave that nobody waits for.
+	asyncLinger = 2 * time.Millisecond
+	// farewellWait is how long a stopping master lets its slaves catch up.
+	farewellWait = time.Second
+	maxSlaves    = 32
+)
+
+// leader ships the log of one open store to the slaves.
+type leader struct {
+	*Master
+	store    *store.Store
+	offsets  func(Offsets)
+	shippers atomic.Pointer[[]*shipper]
+	links    sync.WaitGroup
+
+	mu       sync.Mutex
+	visits   map[int64]*visit
+	set      syncSet
+	lacking  error
+	stopping bool
+}
+
+// visit is one link from a slave.
+type visit struct {
+	arrival
+	shipper     *shipper // nil until the slave follows
+	knownDamage int
+	wasInSync   bool
+	done        chan struct{}
+}
+
+// Lead sets the store's commit rule, and returns a function that serves the slaves
+// until ctx ends or a repair needs the store reopened. It hands on the offsets that
+// slaves have taken.
+func (m *Master) Lead(offsets func(Offsets)) (run func(context.Context)) {
+	l := &leader{Master: m, store: m.host.Store(), offsets: offsets, visits: map[int64]*visit{}}
+	l.set = syncSet{minInSync: m.config.MinInSync, maxLag: m.config.MaxLag, slaves: map[int64]*progress{}}
+	l.shippers.Store(new([]*shipper))
+	l.store.OnWritten(func() {
+		for _, s := range *l.shippers.Load() {
+			s.notify()
+		}
+	})
+	if m.config.Synchronous {
+		l.applyRule()
+	} else {
+		l.store.SetQuorum(store.Quorum{})
+	}
+	m.leader.Store(l)
+	return l.run
+}
+
+func (l *leader) run(ctx context.Context) {
+	defer l.leader.Store(nil)
+	defer l.dismiss()
+	ticker := time.NewTicker(heartbeatInterval)
+	defer ticker.Stop()
+	for !l.store.NeedsReopen() {
+		select {
+		case <-ctx.Done():
+			l.farewell()
+			return
+		case a := <-l.arrivals:
+			l.links.Go(func() { l.serve(a) })
+		case now := <-ticker.C:
+			l.tick(now)
+		}
+	}
+}
+
+func (l *leader) tick(now time.Time) {
+	_, damage := l.store.Damage()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.set.tick(l.store.Progress().Written, now)
+	l.applyRule()
+	for id, v := range l.visits {
+		if v.shipper == nil {
+			continue
+		}
+		if v.knownDamage != damage {
+			v.close() // repairs are exchanged at the start of a link
+		}
+		if inSync := l.set.slaves[id].inSync; inSync && !v.wasInSync {
+			l.config.Logger.Info("a slave is in sync", "slave", id, "address", v.Address)
+		} else if !inSync && v.wasInSync {
+			l.config.Logger.Warn("a slave has fallen behind", "slave", id, "address", v.Address)
+		}
+		v.wasInSync = l.set.slaves[id].inSync
+	}
+}
+
+// applyRule needs the lock, which keeps the rules in order.
+func (l *leader) applyRule() {
+	if l.config.Synchronous {
+		q := l.set.quorum()
+		l.lacking = q.Lacking
+		l.store.SetQuorum(q)
+	}
+}
+
+func (l *leader) farewell() {
+	l.store.Flush()
+	end := l.store.Progress().Written
+	behind := func(s wire.SlaveStatus) bool { return s.InSync && s.Position < end }
+	for deadline := time.Now().Add(farewellWait); slices.ContainsFunc(l.Slaves(), behind) && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// dismiss ends the links without noting that in the log, so that the next start
+// knows whom to expect.
+func (l *leader) dismiss() {
+	l.mu.Lock()
+	l.stopping = true
+	for _, v := range l.visits {
+		v.close()
+	}
+	l.mu.Unlock()
+	l.links.Wait()
+}
+
+func (l *leader) serve(a arrival) {
+	own := l.store.Summary()
+	v := &visit{arrival: a, done: make(chan struct{})}
+	_, err := makePlan(a.Log, own)
+	if err == nil {
+		err = l.admit(v)
+	}
+	if err != nil {
+		l.turnAway(a, err)
+		return
+	}
+	err = l.converse(v, own)
+	if followed := l.release(v); followed {
+		l.config.Logger.Warn("lost the link to a slave", "slave", a.ID, "address", a.Address, "cause", err)
+	}
+}
+
+// admit gives a slave its place. An id counts once, so a twin is refused for as long
+// as the first is there.
+func (l *leader) admit(v *visit) error {
+	for {
+		l.mu.Lock()
+		old, full, stopping := l.visits[v.ID], len(l.visits) >= maxSlaves, l.stopping
+		if old == nil && !full && !stopping {
+			l.visits[v.ID] = v
+		}
+		l.mu.Unlock()
+		switch {
+		case stopping:
+			return errors.New("it is stopping")
+		case old == nil && full:
+			return fmt.Errorf("it already has %d slaves, which is the limit", maxSlaves)
+		case old == nil:
+			return nil
+		case old.Process != v.Process && old.Address != v.Address:
+			return fmt.Errorf("the slave at %s already has brokerId %d; give each slave its own", old.Address, v.ID)
+		}
+		old.close()
+		<-old.done
+	}
+}
+
+func (l *leader) converse(v *visit, own store.Summary) error {
+	if offsets, ok := v.offsetsFor(own); ok {
+		l.offsets(offsets)
+	}
+	err := v.welcome(welcome{Log: own, Address: l.config.Address, ConfirmDurable: l.config.Synchronous && l.config.SyncFlush})
+	if err != nil {
+		return err
+	}
+	if err := exchangeRepairs(v.link, l.store, own, v.Log, false); err != nil {
+		return err
+	}
+	from, err := awaitRequest(v.link, l.store, common(own, v.Log))
+	if err != nil {
+		return err
+	}
+	if err := l.enrol(v, from); err != nil {
+		return err
+	}
+	return v.shipper.run(func(f frame, payload []byte) error {
+		if f.kind == kindOffsets {
+			l.offsets(Offsets{payload, f.position})
+			return nil
+		}
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.set.confirm(v.ID, f.position, time.Now())
+		l.applyRule()
+		return nil
+	})
+}
+
+// enrol puts a slave on the disk before it gets any entry, so that a start after a
+// power cut knows that it may have more.
+func (l *leader) enrol(v *visit, from int64) error {
+	linger := asyncLinger
+	if l.config.Synchronous {
+		linger = 0
+	}
+	l.mu.Lock()
+	v.shipper = newShipper(v.link, l.store, from, linger)
+	_, v.knownDamage = l.store.Damage()
+	l.set.join(v.ID, l.store.Progress().Written, time.Now())
+	l.mu.Unlock()
+	if err := l.recordSlaves(); err != nil {
+		return err
+	}
+	return l.store.Sync()
+}
+
+// release reports whether the slave had been following a master that is not stopping.
+func (l *leader) release(v *visit) (followed bool) {
+	defer close(v.done)
+	v.close()
+	l.mu.Lock()
+	delete(l.visits, v.ID)
+	l.set.leave(v.ID)
+	l.applyRule()
+	followed = v.shipper != nil && !l.stopping
+	l.mu.Unlock()
+	if followed {
+		_ = l.recordSlaves() // at worst the next start waits for this one in vain
+	}
+	return followed
+}
+
+func (l *leader) recordSlaves() error {
+	defer l.store.Flush()
+	_, err := l.store.Update(func(tx *store.Tx) error {
+		l.mu.Lock()
+		ids := slices.Sorted(maps.Keys(l.set.slaves))
+		shippers := make([]*shipper, len(ids))
+		for i, id := range ids {
+			shippers[i] = l.visits[id].shipper
+		}
+		l.shippers.Store(&shippers)
+		l.mu.Unlock()
+		return tx.SetSlaves(ids)
+	})
+	return err
+}
+
+// Slaves describes the slaves that are linked, by id.
+func (m *Master) Slaves() []wire.SlaveStatus {
+	l := m.leader.Load()
+	if l == nil {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var slaves []wire.SlaveStatus
+	for id, v := range l.visits {
+		p := cmp.Or(l.set.slaves[id], new(progress))
+		slaves = append(slaves, wire.SlaveStatus{ID: id, Address: v.Address, Position: p.confirmed, InSync: p.inSync})
+	}
+	slices.SortFunc(slaves, func(a, b wire.SlaveStatus) int { return cmp.Compare(a.ID, b.ID) })
+	return slaves
+}
+
+// Quorum returns how far slaves have confirmed the log of a synchronous master, and
+// why it refuses sends, if it does.
+func (m *Master) Quorum() (confirmed int64, lacking error) {
+	l := m.leader.Load()
+	if l == nil {
+		return 0, nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.set.confirmed, l.lacking
+}

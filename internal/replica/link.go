@@ -1,0 +1,129 @@
+package replica
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"time"
+)
+
+// A slave starts with the preamble. After it both sides send frames, big-endian:
+//
+//	u8 kind | u32 n | i64 position | i64 commit point | n bytes
+const (
+	preamble        = "APOGEE REPLICA\r\n"
+	frameHeaderSize = 21
+	maxPayload      = 32 << 20
+	// pieceSize is how much of a log or snapshot goes into one frame.
+	pieceSize = 1 << 20
+)
+
+type frameKind uint8
+
+// The kinds of frame. The source has what the target lacks.
+const (
+	kindHello    frameKind = iota + 1 // slave: a hello, as JSON
+	kindWelcome                       // master: a welcome, as JSON
+	kindPatch                         // either: entries for the other's damage at position
+	kindEnd                           // either: ends a series of patches or snapshot pieces
+	kindFollow                        // target: send the log from position on
+	kindCopy                          // target: send a snapshot and the log before it
+	kindSnapshot                      // source: a piece of a snapshot
+	kindData                          // source: log bytes from position on, perhaps none
+	kindConfirm                       // target: I have the log up to position
+	kindBadEntry                      // target: what you sent for position is damaged
+	kindOffsets                       // slave: consumers' offsets, taken with my log at position
+)
+
+type frame struct {
+	kind             frameKind
+	size             int
+	position, commit int64
+}
+
+// link is a connection between two replicas. One goroutine may read it while another writes.
+type link struct {
+	conn      net.Conn
+	in        *bufio.Reader
+	timeout   time.Duration // for each read
+	header    [frameHeaderSize]byte
+	stopWatch func() bool
+}
+
+// newLink returns a link that is closed when ctx ends.
+func newLink(ctx context.Context, conn net.Conn) *link {
+	return &link{
+		conn: conn, in: bufio.NewReaderSize(conn, 64<<10), timeout: linkTimeout,
+		stopWatch: context.AfterFunc(ctx, func() { conn.Close() }),
+	}
+}
+
+func (l *link) close() {
+	l.stopWatch()
+	l.conn.Close()
+}
+
+func (l *link) send(f frame, payload []byte) error {
+	header := append(l.header[:0], byte(f.kind))
+	header = binary.BigEndian.AppendUint32(header, uint32(len(payload)))
+	header = binary.BigEndian.AppendUint64(header, uint64(f.position))
+	parts := net.Buffers{binary.BigEndian.AppendUint64(header, uint64(f.commit))}
+	if len(payload) > 0 {
+		parts = append(parts, payload)
+	}
+	// A peer that has stopped reading shows at the reads, which close the link.
+	if err := l.conn.SetWriteDeadline(time.Now().Add(slowStepTimeout)); err != nil {
+		return err
+	}
+	_, err := parts.WriteTo(l.conn)
+	return err
+}
+
+func (l *link) sendJSON(kind frameKind, v any) error {
+	payload, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	return l.send(frame{kind: kind}, payload)
+}
+
+// receive reads a frame of one of the given kinds, and appends its payload to dst.
+func (l *link) receive(dst []byte, kinds ...frameKind) (frame, []byte, error) {
+	if err := l.conn.SetReadDeadline(time.Now().Add(l.timeout)); err != nil {
+		return frame{}, dst, err
+	}
+	header, err := l.in.Peek(frameHeaderSize)
+	if errors.Is(err, io.EOF) {
+		err = errors.New("the other side closed the link")
+	}
+	if err != nil {
+		return frame{}, dst, err
+	}
+	be := binary.BigEndian
+	f := frame{frameKind(header[0]), int(be.Uint32(header[1:])), int64(be.Uint64(header[5:])), int64(be.Uint64(header[13:]))}
+	if !slices.Contains(kinds, f.kind) || f.size > maxPayload {
+		return f, dst, fmt.Errorf("received a frame of kind %d and %d bytes, which does not belong here", f.kind, f.size)
+	}
+	_, err = l.in.Discard(frameHeaderSize)
+	for left := f.size; left > 0 && err == nil; { // room is made only as the bytes arrive
+		at, n := len(dst), min(left, pieceSize)
+		dst = slices.Grow(dst, n)[:at+n]
+		_, err = io.ReadFull(l.in, dst[at:])
+		left -= n
+	}
+	return f, dst, err
+}
+
+func (l *link) receiveJSON(kind frameKind, v any) error {
+	_, payload, err := l.receive(nil, kind)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(payload, v)
+}

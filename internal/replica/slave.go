@@ -1,0 +1,186 @@
+package replica
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/store"
+)
+
+const (
+	minRedial = 25 * time.Millisecond
+	maxRedial = 500 * time.Millisecond
+	// offsetsInterval is how often a linked slave passes on the offsets it was given.
+	offsetsInterval = time.Second
+)
+
+// SlaveHost is the broker around a slave.
+type SlaveHost interface {
+	Host
+	// Linked says that the slave follows the master that clients reach at address. The
+	// next call of Waiting or Reopen ends that.
+	Linked(address string)
+	// Offsets returns the offsets that consumers have committed here alone, and a
+	// function that forgets them once the master has them.
+	Offsets() (encoded []byte, handed func())
+}
+
+// Slave follows a master.
+type Slave struct {
+	config  Config
+	host    SlaveHost
+	process string
+
+	master string // the replication address that was last heard of
+}
+
+// NewSlave returns a slave that has not started.
+func NewSlave(config Config, host SlaveHost) *Slave {
+	return &Slave{config: config, host: host, process: rand.Text(), master: config.MasterAddress}
+}
+
+// Run follows whichever master the group has, until ctx ends.
+func (s *Slave) Run(ctx context.Context) {
+	pause := minRedial
+	for {
+		began := time.Now()
+		soon, err := s.visit(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if soon || time.Since(began) > linkTimeout {
+			pause = minRedial
+		}
+		if !errors.Is(err, errRelink) {
+			// The tail that no master has committed stays whatever happens next, so
+			// consumers may have it.
+			s.host.Store().SetQuorum(store.Quorum{})
+			s.host.Waiting(err.Error())
+		}
+		if !sleep(ctx, pause) {
+			return
+		}
+		pause = min(2*pause, maxRedial)
+	}
+}
+
+// visit makes one link and uses it to its end. soon says not to back off.
+func (s *Slave) visit(ctx context.Context) (soon bool, err error) {
+	l, err := s.dial(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer l.close()
+	st := s.host.Store()
+	own := st.Summary()
+	offsets, handed := s.host.Offsets()
+	w, err := l.greet(hello{
+		Cluster: s.config.Cluster, Group: s.config.Group, ID: s.config.ID, Address: s.config.Address,
+		Process: s.process, Log: own, Offsets: offsets,
+	})
+	if err == nil && w.Refusal != "" {
+		return w.Soon, fmt.Errorf("the master at %s says: %s", s.master, w.Refusal)
+	}
+	if err == nil {
+		err = exchangeRepairs(l, st, own, w.Log, true)
+	}
+	switch {
+	case err != nil:
+	case w.Restoring:
+		err = s.restoreMaster(l, st, common(own, w.Log))
+		return true, fmt.Errorf("the master at %s is taking this slave's log: %v", s.master, err) //nolint:errorlint // a slave that gives goes on serving
+	default:
+		handed()
+		if err = align(l, s.host, own, w.Log, s.config.Logger); err == nil {
+			err = s.follow(l, st, own.End, w)
+		}
+	}
+	return errors.Is(err, errRelink), fmt.Errorf("no link to the master at %s: %w", s.master, err)
+}
+
+func (s *Slave) dial(ctx context.Context) (*link, error) {
+	bounded, cancel := context.WithTimeout(ctx, linkTimeout/2)
+	defer cancel()
+	if s.config.MasterAddress == "" {
+		asking, cancel := context.WithTimeout(bounded, linkTimeout/4)
+		defer cancel()
+		// With the name servers down, the last address is the best guess.
+		if address := s.host.Group(asking).MasterReplication; address != "" {
+			s.master = address
+		}
+	}
+	if s.master == "" {
+		return nil, fmt.Errorf("no name server knows a master of %s; start one, or set haMasterAddress", s.config.Group)
+	}
+	conn, err := s.config.Dialer.DialContext(bounded, "tcp", s.master)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach the master: %w", err)
+	}
+	return newLink(ctx, conn), nil
+}
+
+func (s *Slave) restoreMaster(l *link, st *store.Store, agreed int64) error {
+	from, err := awaitRequest(l, st, agreed)
+	if err != nil {
+		return err
+	}
+	return newShipper(l, st, from, 0).run(func(frame, []byte) error { return nil })
+}
+
+func (s *Slave) follow(l *link, st *store.Store, end int64, w welcome) error {
+	if err := st.BeginRun(s.config.ID); err != nil {
+		return err
+	}
+	quorum := store.Quorum{Required: true, Confirmed: st.Committed()}
+	st.SetQuorum(quorum)
+	_, knownDamage := st.Damage()
+	r, err := startReceiving(l, st, end)
+	if err != nil {
+		return err
+	}
+	s.host.Linked(w.Address)
+	for offsetsDue := time.Now().Add(offsetsInterval); ; {
+		f, err := r.receive()
+		if err != nil {
+			return err
+		}
+		if err := confirm(l, st, w.ConfirmDurable); err != nil {
+			return err
+		}
+		if f.commit > quorum.Confirmed {
+			quorum.Confirmed = f.commit
+			st.SetQuorum(quorum)
+		}
+		if now := time.Now(); now.After(offsetsDue) {
+			offsetsDue = now.Add(offsetsInterval)
+			if _, changes := st.Damage(); changes != knownDamage {
+				return errRelink // repairs are exchanged at the start of a link
+			}
+			if err := s.handOver(l, st); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func confirm(l *link, st *store.Store, durable bool) error {
+	p := st.Progress()
+	if durable && p.Durable < p.Written {
+		if err := st.Sync(); err != nil {
+			return err
+		}
+	}
+	return l.send(frame{kind: kindConfirm, position: p.Written}, nil)
+}
+
+func (s *Slave) handOver(l *link, st *store.Store) error {
+	offsets, handed := s.host.Offsets()
+	if len(offsets) == 0 {
+		return nil
+	}
+	defer handed()
+	return l.send(frame{kind: kindOffsets, position: st.Progress().Written}, offsets)
+}

@@ -1,0 +1,146 @@
+package replica
+
+import (
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/store"
+)
+
+// awaitRequest serves a copy if the target asks for one, which ends in errRelink.
+// Otherwise it returns the position from which the target follows.
+func awaitRequest(l *link, st *store.Store, agreed int64) (int64, error) {
+	f, _, err := l.receive(nil, kindFollow, kindCopy)
+	l.timeout = linkTimeout
+	switch {
+	case err != nil:
+		return 0, err
+	case f.kind == kindCopy:
+		return 0, sendCopy(l, st)
+	case f.position != agreed:
+		return 0, fmt.Errorf("asked to follow from position %d, but the logs are the same up to %d", f.position, agreed)
+	}
+	return agreed, nil
+}
+
+func sendCopy(l *link, st *store.Store) error {
+	snapshot, needed, err := st.Export()
+	if err != nil {
+		return err
+	}
+	for piece := range slices.Chunk(snapshot, pieceSize) {
+		if err := l.send(frame{kind: kindSnapshot}, piece); err != nil {
+			return err
+		}
+	}
+	if err := l.send(frame{kind: kindEnd}, nil); err != nil {
+		return err
+	}
+	for position := needed.From; position < needed.To; {
+		n, err := st.Ship(position, int(min(pieceSize, needed.To-position)), func(data []byte) error {
+			return l.send(frame{kind: kindData, position: position}, data)
+		})
+		if err != nil {
+			return err
+		}
+		position += int64(n)
+	}
+	return errRelink
+}
+
+// shipper streams a log as it is written, without waiting for confirmations.
+type shipper struct {
+	link  *link
+	store *store.Store
+	// linger is a pause after a small frame, so that the next one carries more.
+	linger time.Duration
+	wake   chan struct{}
+	sent   atomic.Int64
+}
+
+// smallFrame is the size below which lingering is worth its delay.
+const smallFrame = pieceSize / 2
+
+func newShipper(l *link, st *store.Store, from int64, linger time.Duration) *shipper {
+	s := &shipper{link: l, store: st, linger: linger, wake: make(chan struct{}, 1)}
+	s.sent.Store(from)
+	return s
+}
+
+func (s *shipper) notify() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// run ships, and hands each frame from the target to heard, until either fails.
+func (s *shipper) run(heard func(frame, []byte) error) error {
+	stop, shipped := make(chan struct{}), make(chan error, 1)
+	go func() {
+		shipped <- s.ship(stop)
+		s.link.close()
+	}()
+	err := s.listen(heard)
+	select {
+	case err = <-shipped: // which is why the link closed
+	default:
+		close(stop)
+		s.link.close()
+		<-shipped
+	}
+	return err
+}
+
+func (s *shipper) listen(heard func(frame, []byte) error) error {
+	for {
+		f, payload, err := s.link.receive(nil, kindConfirm, kindOffsets, kindBadEntry)
+		switch {
+		case err != nil:
+			return err
+		case f.position > s.sent.Load():
+			return fmt.Errorf("the other side claims position %d, which it has not been sent", f.position)
+		case f.kind == kindBadEntry:
+			s.link.close()
+			if err := s.store.Check(f.position); err != nil {
+				return err
+			}
+			return fmt.Errorf("the entry at position %d arrived damaged", f.position)
+		}
+		if err := heard(f, payload); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *shipper) ship(stop <-chan struct{}) error {
+	heartbeat := time.NewTicker(heartbeatInterval)
+	defer heartbeat.Stop()
+	position := s.sent.Load()
+	send := func(data []byte) error {
+		f := frame{kind: kindData, position: position, commit: s.store.Committed()}
+		position += int64(len(data))
+		s.sent.Store(position) // first, or the confirmation could overtake it
+		return s.link.send(f, data)
+	}
+	err := send(nil)
+	for err == nil {
+		if position < s.store.Progress().Written {
+			var n int
+			if n, err = s.store.Ship(position, pieceSize, send); n < smallFrame {
+				time.Sleep(s.linger)
+			}
+			continue
+		}
+		select {
+		case <-stop:
+			return nil
+		case <-s.wake:
+		case <-heartbeat.C:
+			err = send(nil)
+		}
+	}
+	return err
+}

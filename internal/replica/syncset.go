@@ -1,0 +1,76 @@
+package replica
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/store"
+)
+
+// syncSet decides which slaves are in sync, and what they have confirmed together.
+//
+// A slave's lag is a time: the set marks the end of the log, and sees how long the
+// slave takes to confirm that mark. A lag in bytes would mean nothing without the rate.
+type syncSet struct {
+	minInSync int // copies, the master's included
+	maxLag    time.Duration
+	slaves    map[int64]*progress
+	confirmed int64
+}
+
+type progress struct {
+	confirmed int64
+	inSync    bool
+
+	mark     int64
+	markedAt time.Time
+	reached  bool
+}
+
+func (s *syncSet) join(id, end int64, now time.Time) {
+	s.slaves[id] = &progress{mark: end, markedAt: now}
+}
+
+func (s *syncSet) leave(id int64) { delete(s.slaves, id) }
+
+func (s *syncSet) confirm(id, position int64, now time.Time) {
+	p := s.slaves[id]
+	if p.confirmed = max(p.confirmed, position); p.confirmed >= p.mark && !p.reached {
+		// Joining takes less lag than staying, so that a slave at the edge does not flap.
+		p.reached, p.inSync = true, p.inSync || now.Sub(p.markedAt) <= s.maxLag/2
+	}
+}
+
+// tick sets new marks and drops the slaves that lag. Even with nothing to confirm,
+// a slave has to answer each mark.
+func (s *syncSet) tick(end int64, now time.Time) {
+	for _, p := range s.slaves {
+		if p.reached {
+			p.mark, p.markedAt, p.reached = end, now, false
+		} else if now.Sub(p.markedAt) > s.maxLag {
+			p.inSync = false
+		}
+	}
+}
+
+// quorum returns the commit rule of a synchronous master.
+func (s *syncSet) quorum() store.Quorum {
+	inSync, slowest := 0, int64(math.MaxInt64)
+	for _, p := range s.slaves {
+		if p.inSync {
+			inSync, slowest = inSync+1, min(slowest, p.confirmed)
+		}
+	}
+	q := store.Quorum{Synchronous: true, Required: true}
+	switch needed := s.minInSync - 1; {
+	case inSync < needed:
+		q.Lacking = fmt.Errorf("this SYNC_MASTER has %d slaves in sync and needs %d; start a slave, or see its log for why it lags", inSync, needed)
+	case inSync == 0:
+		q.Required = false
+	default:
+		s.confirmed = max(s.confirmed, slowest)
+	}
+	q.Confirmed = s.confirmed
+	return q
+}

@@ -1,0 +1,119 @@
+package replica
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/apogee-mq/apogee/internal/store"
+)
+
+// errRelink means that a step has gone well, and that the next needs a new link.
+var errRelink = errors.New("starting over with the changed log")
+
+// align changes the target's store until it can follow the source. Any change ends
+// in errRelink, so that each link works from one comparison of the logs.
+func align(l *link, host Host, own, source store.Summary, logger *slog.Logger) error {
+	p, err := makePlan(own, source)
+	if err != nil {
+		return err
+	}
+	why := "cutting off entries that the group's log does not have"
+	switch {
+	case p.copy:
+		why = "copying the group's log"
+	case p.keep == own.End:
+		return replayRepairs(host)
+	}
+	return cmp.Or(host.Reopen(why, func(st *store.Store) error { return rebase(l, st, p, own.End, logger) }), errRelink)
+}
+
+// replayRepairs reopens a store whose state lacks entries that have been repaired.
+func replayRepairs(host Host) error {
+	if !host.Store().NeedsReopen() {
+		return nil
+	}
+	return cmp.Or(host.Reopen("replaying repaired entries", func(*store.Store) error { return nil }), errRelink)
+}
+
+func rebase(l *link, st *store.Store, p plan, end int64, logger *slog.Logger) error {
+	if p.keep < end {
+		path, err := st.SaveTail(p.keep)
+		if err != nil {
+			return fmt.Errorf("cannot save the entries that have to be cut off, so they stay: %w", err)
+		}
+		logger.Warn("this log ends in entries that the group's does not have; they are saved and cut off",
+			"positions", store.Range{From: p.keep, To: end}.String(), "file", path)
+	}
+	if !p.copy {
+		if err := st.Cut(p.keep); !errors.Is(err, store.ErrCannotCut) {
+			return err
+		}
+	}
+	return receiveCopy(l, st)
+}
+
+func receiveCopy(l *link, st *store.Store) error {
+	if err := l.send(frame{kind: kindCopy}, nil); err != nil {
+		return err
+	}
+	var snapshot, piece []byte
+	for f := (frame{}); f.kind != kindEnd; {
+		var err error
+		if f, snapshot, err = l.receive(snapshot, kindSnapshot, kindEnd); err != nil {
+			return err
+		}
+	}
+	l.timeout = linkTimeout
+	return st.Replace(snapshot, func() (_ []byte, err error) {
+		_, piece, err = l.receive(piece[:0], kindData)
+		return piece, err
+	})
+}
+
+// receiver appends what a source streams.
+type receiver struct {
+	link    *link
+	store   *store.Store
+	next    int64  // the position of the next byte to arrive
+	partial []byte // the start of an entry
+}
+
+func startReceiving(l *link, st *store.Store, end int64) (*receiver, error) {
+	l.timeout = linkTimeout
+	return &receiver{link: l, store: st, next: end}, l.send(frame{kind: kindFollow, position: end}, nil)
+}
+
+// receive writes the frames that have arrived, at least one, and returns the last.
+func (r *receiver) receive() (f frame, err error) {
+	defer r.store.Flush()
+	for start := r.next; ; {
+		if f, r.partial, err = r.link.receive(r.partial, kindData); err != nil {
+			return f, err
+		}
+		if f.position != r.next {
+			return f, fmt.Errorf("received log position %d in place of %d", f.position, r.next)
+		}
+		r.next += int64(f.size)
+		taken, err := r.store.Follow(r.partial)
+		if taken > 0 {
+			r.partial = r.partial[:copy(r.partial, r.partial[taken:])]
+		}
+		if errors.Is(err, store.ErrBadEntry) {
+			r.reportBadEntry()
+		}
+		if err != nil || r.link.in.Buffered() == 0 || r.next-start >= pieceSize {
+			return f, err
+		}
+	}
+}
+
+// reportBadEntry has the source check its log. Closing with its data unread would
+// reset the connection, and might lose the report.
+func (r *receiver) reportBadEntry() {
+	err := r.link.send(frame{kind: kindBadEntry, position: r.next - int64(len(r.partial))}, nil)
+	for err == nil {
+		_, r.partial, err = r.link.receive(r.partial[:0], kindData)
+	}
+}

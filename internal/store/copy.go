@@ -1,0 +1,146 @@
+package store
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/apogee-mq/apogee/internal/disk"
+	"github.com/apogee-mq/apogee/internal/store/journal"
+)
+
+// copyMarker exists while the folders hold a copy that is not whole.
+const copyMarker = "copying"
+
+// Export returns a recent snapshot, and the range of the log that a copy needs with it.
+func (s *Store) Export() (encoded []byte, needed Range, err error) {
+	s.janitor.work(func() {
+		s.janitor.provisional = 0 // the copy has to start beyond any damage
+		s.janitor.checkpoint()
+		encoded, err = s.janitor.snapshots.newest()
+	})
+	if err != nil {
+		return nil, needed, err
+	}
+	at, shape, err := describeSnapshot(encoded)
+	if err != nil {
+		return nil, needed, err
+	}
+	return encoded, Range{From: shape.start(), To: at.position}, nil
+}
+
+func describeSnapshot(encoded []byte) (at stamp, shape history, err error) {
+	decoded, err := decodeSnapshot(encoded)
+	if err == nil {
+		err = json.Unmarshal(decoded.parts[historyPart], &shape)
+	}
+	if err != nil {
+		return at, shape, fmt.Errorf("cannot read a snapshot: %w", err)
+	}
+	return decoded.stamp, shape, nil
+}
+
+// Replace makes the store a copy of another, from what that one's Export returned:
+// the snapshot, and through next the needed bytes in order, each piece from one
+// segment. Afterwards the store can only be closed. If Replace fails or the process
+// dies, the store opens empty. The copy is verified as its index is rebuilt.
+func (s *Store) Replace(encoded []byte, next func() ([]byte, error)) error {
+	at, shape, err := describeSnapshot(encoded)
+	if err != nil {
+		return err
+	}
+	if !s.altered {
+		if err := s.halt(); err != nil {
+			return err
+		}
+	}
+	s.altered = true
+	s.index.Close()
+	s.log.Close() // or their space would stay taken
+	files, dirs := s.config.FS, foldersOf(s.config)
+	if err := disk.WriteBytes(files, filepath.Join(dirs.root, copyMarker), nil); err != nil {
+		return err
+	}
+	if err := dirs.clear(files); err != nil {
+		return err
+	}
+	bounds := append(shape.bases(), at.position)
+	for i := range shape.Segments {
+		if err := copySegment(files, journal.SegmentPath(dirs.log, bounds[i]), bounds[i+1]-bounds[i], next); err != nil {
+			return err
+		}
+	}
+	if err := files.SyncDir(dirs.log); err != nil {
+		return err
+	}
+	if err := (&snapshotFolder{fs: files, dir: dirs.snapshots}).save(at.position, encoded); err != nil {
+		return err
+	}
+	if err := createMeta(files, filepath.Join(dirs.root, metaName), metaSlot{at, metaBody{Committed: at.position}}); err != nil {
+		return err
+	}
+	return dirs.removeMarker(files)
+}
+
+func copySegment(files disk.FS, path string, size int64, next func() ([]byte, error)) (err error) {
+	file, err := files.Create(path)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	for written := int64(0); written < size; {
+		piece, err := next()
+		if err != nil {
+			return err
+		}
+		if written+int64(len(piece)) > size {
+			return fmt.Errorf("received more bytes than %s has", path)
+		}
+		if _, err := file.WriteAt(piece, written); err != nil {
+			return err
+		}
+		if (written+int64(len(piece)))/syncEveryBytes > written/syncEveryBytes { // one long fsync would stall the link
+			if err := file.Sync(); err != nil {
+				return err
+			}
+		}
+		written += int64(len(piece))
+	}
+	return file.Sync()
+}
+
+func (f folders) clearUnfinishedCopy(files disk.FS) error {
+	names, err := files.List(f.root)
+	if err != nil || !slices.Contains(names, copyMarker) {
+		return err
+	}
+	if err := f.clear(files); err != nil {
+		return err
+	}
+	return f.removeMarker(files)
+}
+
+func (f folders) removeMarker(files disk.FS) error {
+	if err := files.Remove(filepath.Join(f.root, copyMarker)); err != nil {
+		return err
+	}
+	return files.SyncDir(f.root)
+}
+
+// clear durably removes the log and all that goes with it.
+func (f folders) clear(files disk.FS) error {
+	for _, dir := range []string{f.log, f.index, f.snapshots, f.root} {
+		names, err := files.List(dir)
+		for _, name := range names {
+			if ownFile.MatchString(name) {
+				err = errors.Join(err, files.Remove(filepath.Join(dir, name)))
+			}
+		}
+		if err = errors.Join(err, files.SyncDir(dir)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,57 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+
+	"github.com/apogee-mq/apogee/internal/disk"
+)
+
+// ErrCannotCut means that no snapshot is old enough to replay up to a cut.
+var ErrCannotCut = errors.New("every snapshot is later than the cut")
+
+// SaveTail copies the log from a position on to a new file, and returns its path.
+// The file has a sealed stamp with that position, and then the entries as they were.
+func (s *Store) SaveTail(position int64) (string, error) {
+	summary := s.Summary()
+	position = max(position, summary.Start)
+	dir := filepath.Join(s.config.Dir, "cut")
+	path := filepath.Join(dir, fmt.Sprintf("%020d-%020d.epoch-%d.tail", position, summary.End, summary.Epoch()))
+	if err := s.config.FS.MkdirAll(dir); err != nil {
+		return "", err
+	}
+	return path, disk.WriteFile(s.config.FS, path, func(w io.Writer) error {
+		write := func(data []byte) error {
+			_, err := w.Write(data)
+			return err
+		}
+		err := write(stamp{s.id, position}.seal(nil))
+		for n := 0; position < summary.End && err == nil; position += int64(n) {
+			n, err = s.Ship(position, 1<<20, write)
+		}
+		return err
+	})
+}
+
+// Cut removes the log from a position on. Afterwards the store can only be closed
+// or replaced; opening it again brings the state to the new end. A crash on the way
+// leaves a log that is whole up to some point at or beyond the cut.
+func (s *Store) Cut(position int64) error {
+	if err := s.halt(); err != nil {
+		return err
+	}
+	dropped, err := s.janitor.snapshots.dropBeyond(position, s.log.Start() > 0)
+	if err == nil && !dropped {
+		return ErrCannotCut
+	}
+	s.altered = true
+	if err == nil {
+		err = s.meta.overwrite(func(slot *metaSlot) { slot.position, slot.Committed = position, min(slot.Committed, position) })
+	}
+	if err != nil {
+		return err
+	}
+	return s.log.Cut(position)
+}

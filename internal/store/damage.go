@@ -1,0 +1,225 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/store/index"
+	"github.com/apogee-mq/apogee/internal/store/journal"
+)
+
+const (
+	// maxDamagedRanges bounds the list; more are found again once these are repaired.
+	maxDamagedRanges = 1024
+	// A scrub rests after each chunk, which holds it to 50 MiB a second.
+	scrubChunk = 1 << 20
+	scrubRest  = 20 * time.Millisecond
+)
+
+// damageList holds the parts of the log that are known to be unreadable.
+type damageList struct {
+	log    *journal.Log
+	logger *slog.Logger
+	// These are set while the store opens.
+	unapplied      []Range // the state in memory lacks what they held
+	provisionalEnd int64
+
+	mu      sync.Mutex
+	ranges  []Range
+	changes int
+	stale   []int64 // repaired positions that the state or the index lacks
+}
+
+func (d *damageList) report(damaged Range) {
+	d.logger.Error("the log is damaged: what this range held is unreadable, and all around it is kept",
+		"file", d.log.Path(damaged.From), "positions", damaged.String())
+}
+
+func (d *damageList) note(damaged Range) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.ranges = slices.DeleteFunc(d.ranges, func(r Range) bool { return r.To <= d.log.Start() })
+	if len(d.ranges) == maxDamagedRanges || slices.ContainsFunc(d.ranges, func(r Range) bool { return r.From <= damaged.From && damaged.To <= r.To }) {
+		return
+	}
+	d.report(damaged)
+	d.ranges, d.changes = append(d.ranges, damaged), d.changes+1
+	slices.SortFunc(d.ranges, func(a, b Range) int { return cmp.Compare(a.From, b.From) })
+}
+
+func (d *damageList) noteUnapplied(damaged Range) {
+	d.unapplied = append(d.unapplied, damaged)
+	d.note(damaged)
+}
+
+// clear takes a repaired range off the list.
+func (d *damageList) clear(repaired Range, stale bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var left []Range
+	for _, r := range d.ranges {
+		for _, part := range []Range{{From: r.From, To: min(r.To, repaired.From)}, {From: max(r.From, repaired.To), To: r.To}} {
+			if part.From < part.To {
+				left = append(left, part)
+			}
+		}
+	}
+	d.ranges, d.changes = left, d.changes+1
+	if stale || slices.ContainsFunc(d.unapplied, func(r Range) bool { return r.From < repaired.To && repaired.From < r.To }) {
+		d.stale = append(d.stale, repaired.From)
+	}
+}
+
+func (d *damageList) stalePositions() []int64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.stale
+}
+
+// checkLengths reports segments that are missing or too short. The open one must
+// reach the position from which it has been replayed.
+func (d *damageList) checkLengths(bases []int64, replayedFrom int64) error {
+	for _, base := range bases {
+		if err := d.log.Ensure(base); err != nil {
+			return err
+		}
+	}
+	bases = append(bases, replayedFrom)
+	for i := 1; i < len(bases); i++ {
+		missing, err := d.log.Missing(Range{From: bases[i-1], To: bases[i]})
+		if err != nil {
+			return err
+		}
+		if missing.From < missing.To {
+			d.report(missing) // it may start inside an entry, so it is no range to repair
+		}
+	}
+	return nil
+}
+
+// Damage returns the ranges that are known to be unreadable, and a count that rises
+// with each one that is found or repaired.
+func (s *Store) Damage() (ranges []Range, changes int) {
+	s.damage.mu.Lock()
+	defer s.damage.mu.Unlock()
+	return slices.Clone(s.damage.ranges), s.damage.changes
+}
+
+// Check looks for damage from where an entry should start to the end of its segment.
+func (s *Store) Check(position int64) error {
+	var reader journal.Reader
+	reader.Reset(s.log)
+	defer reader.Release()
+	span := Range{From: position, To: reader.SegmentEnd(position)}
+	return s.log.Walk(span, journal.Visitor{Entry: func(Entry) error { return nil }, Damage: s.damage.note})
+}
+
+// Scrub slowly checks the log, so that damage is found while another replica can
+// still repair it. With all false it leaves out what this run has written or replayed.
+func (s *Store) Scrub(stop <-chan struct{}, all bool) {
+	errStopped := errors.New("stopped")
+	span, rested := Range{From: s.log.Start(), To: s.log.Verified()}, s.log.Start()
+	if all {
+		span.To = s.log.Durable()
+	}
+	for {
+		err := s.log.Walk(span, journal.Visitor{Damage: s.damage.note, Entry: func(e Entry) error {
+			if e.Position-rested < scrubChunk {
+				return nil
+			}
+			select {
+			case <-stop:
+				return errStopped
+			case <-time.After(scrubRest):
+				rested = e.Position
+				return nil
+			}
+		}})
+		if !errors.Is(err, journal.ErrRemoved) { // retention may overtake us
+			return
+		}
+		span.From = s.log.Start()
+	}
+}
+
+// Intact passes on the intact entries of a range, encoded, in runs that each lie in
+// one segment and end once they pass maxSize.
+func (s *Store) Intact(span Range, maxSize int, emit func(position int64, run []byte) error) error {
+	var (
+		run   []byte
+		start int64
+	)
+	flush := func() (err error) {
+		if len(run) > 0 {
+			err = emit(start, run)
+		}
+		run = run[:0]
+		return err
+	}
+	err := s.log.Walk(span, journal.Visitor{Damage: s.damage.note, Entry: func(e Entry) (err error) {
+		if e.Position != start+int64(len(run)) {
+			err, start = flush(), e.Position
+		}
+		if run = s.salt.Append(run, e); err == nil && (len(run) >= maxSize || e.Kind == kindRoll) {
+			err, start = flush(), e.End()
+		}
+		return err
+	}})
+	if err != nil {
+		return err
+	}
+	return flush()
+}
+
+// Repair writes another replica's intact entries over damage.
+func (s *Store) Repair(position int64, run []byte) error {
+	repaired := Range{From: position, To: position + int64(len(run))}
+	missed := missedMessages{store: s}
+	for at := position; at < repaired.To; {
+		e, intact := s.salt.Decode(at, run[at-position:])
+		if !intact {
+			return fmt.Errorf("the repair of log position %d is itself damaged", at)
+		}
+		if err := indexEntry(e, &missed); err != nil {
+			return err
+		}
+		at = e.End()
+	}
+	if err := s.log.Patch(position, run); err != nil {
+		return err
+	}
+	s.damage.clear(repaired, missed.any)
+	s.config.Logger.Info("repaired the log from another replica", "file", s.log.Path(position), "positions", repaired.String())
+	return nil
+}
+
+// NeedsReopen reports whether a repair has brought back entries that only a replay
+// can put into effect.
+func (s *Store) NeedsReopen() bool { return len(s.damage.stalePositions()) > 0 }
+
+// missedMessages is an indexer that only looks whether the index lacks anything.
+type missedMessages struct {
+	store *Store
+	any   bool
+}
+
+func (m *missedMessages) addTimer(timer Timer) {
+	before := Timer{Due: timer.Due, ID: timer.ID - 1}
+	found, _ := m.store.index.Timers(before, 1, func(Timer) bool { return true })
+	m.any = m.any || len(found) == 0 || found[0].Compare(timer) != 0
+}
+
+func (m *missedMessages) addMessage(q Queue, r message.Record, want index.Location) error {
+	if _, live := m.store.index.Next(q); !live || m.any {
+		return nil
+	}
+	at, err := m.store.index.Locate(nil, q, r.QueueOffset, r.QueueOffset+1, true)
+	m.any = err != nil || at[0] != want
+	return nil
+}

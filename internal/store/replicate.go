@@ -1,0 +1,172 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/store/journal"
+)
+
+// Summary is what two replicas compare to find where their logs part.
+type Summary struct {
+	ID ID `json:"id"`
+	// Start and End bound the retained log. End is 0 for an empty store.
+	Start   int64   `json:"start"`
+	End     int64   `json:"end"`
+	Epochs  []Epoch `json:"epochs"`
+	Slaves  []int64 `json:"slaves"`
+	Damaged []Range `json:"damaged"`
+}
+
+// Epoch returns the counter of the log's last epoch.
+func (s Summary) Epoch() uint64 {
+	if len(s.Epochs) == 0 {
+		return 0
+	}
+	return s.Epochs[len(s.Epochs)-1].Counter
+}
+
+// Summary describes the log, all of which is written when it returns.
+func (s *Store) Summary() Summary {
+	summary := Summary{ID: s.id}
+	s.writer.inspect(func(m *machine, end int64) {
+		shape := m.history.clone()
+		summary.Start, summary.End, summary.Epochs, summary.Slaves = shape.start(), end, shape.Epochs, shape.Slaves
+	})
+	summary.Damaged, _ = s.Damage()
+	s.Flush()
+	return summary
+}
+
+// Progress is where a store stands. Reading it never waits for the disk.
+type Progress struct {
+	ID                          ID
+	Epoch                       uint64
+	Written, Durable, Committed int64
+	// Stalled is how long the fsync that is under way has taken so far.
+	Stalled time.Duration
+}
+
+// Progress returns where the store stands.
+func (s *Store) Progress() Progress {
+	p := Progress{ID: s.id, Epoch: s.writer.machine.epoch.Load(), Committed: s.Committed(), Durable: s.log.Durable(), Written: s.log.Written()}
+	if start := s.commits.syncStart.Load(); start != nil {
+		p.Stalled = time.Since(*start)
+	}
+	return p
+}
+
+// LastRun describes the last process that appended to a store.
+type LastRun struct {
+	// Known is false for a store that is new, or a fresh copy of another.
+	Known    bool
+	BrokerID int64
+	Clean    bool
+	// Whole means that the log has all that the process acknowledged, unless someone
+	// has put an older copy in its place.
+	Whole bool
+}
+
+// LastRun describes the last process that appended to the store before it was opened.
+func (s *Store) LastRun() LastRun {
+	r := s.lastRun
+	sameBoot := r.Boot != 0 && r.Boot == s.boot()
+	return LastRun{Known: r.Known, BrokerID: r.BrokerID, Clean: r.Clean, Whole: r.Known && (r.Clean || r.SyncFlush || sameBoot)}
+}
+
+func (s *Store) boot() uint32 { return crc32.ChecksumIEEE([]byte(s.config.FS.Boot())) }
+
+// BeginRun puts this process on record, before it appends. Until then the record
+// stays as it was, so that a doubt about the last run outlives any number of starts.
+func (s *Store) BeginRun(brokerID int64) error {
+	if s.begun.Swap(true) {
+		return nil
+	}
+	return s.meta.overwrite(func(slot *metaSlot) {
+		slot.Run = runRecord{Known: true, BrokerID: brokerID, SyncFlush: s.config.SyncFlush, Boot: s.boot()}
+	})
+}
+
+// Lead lets Update append to a store that was opened as Following.
+func (s *Store) Lead() error {
+	if err := s.BeginRun(0); err != nil {
+		return err
+	}
+	s.writer.inspect(func(*machine, int64) { s.writer.following = false })
+	return nil
+}
+
+// SetQuorum sets the part that other replicas have in commits.
+func (s *Store) SetQuorum(q Quorum) {
+	s.commits.quorum.Store(&q)
+	s.commits.advance()
+}
+
+// OnWritten has notify called whenever more of the log is written. It must not wait.
+func (s *Store) OnWritten(notify func()) { s.commits.written.Store(&notify) }
+
+// Ship passes on written bytes of the log from a position, at most limit of them
+// and all of one segment, and returns how many. They are not verified, need not end
+// between entries, and are for handing to the kernel: see journal.Reader.View.
+func (s *Store) Ship(position int64, limit int, send func([]byte) error) (int, error) {
+	var reader journal.Reader
+	reader.Reset(s.log)
+	defer reader.Release()
+	end := reader.SegmentEnd(position)
+	if end <= position {
+		return 0, fmt.Errorf("log position %d: %w", position, ErrTrimmed)
+	}
+	size := int(min(int64(limit), end-position))
+	data := reader.View(position, size)
+	if data == nil {
+		data = make([]byte, size)
+		if err := reader.Read(data, position); err != nil {
+			return 0, err
+		}
+	}
+	return size, send(data)
+}
+
+// ErrBadEntry means that the next bytes from another replica are no intact entry.
+var ErrBadEntry = errors.New("received a damaged entry")
+
+// Follow appends and applies the whole entries at the start of data, which must
+// continue the log, and returns their size. They are written by the next Flush.
+func (s *Store) Follow(data []byte) (taken int, err error) {
+	w := s.writer
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.usable(); err != nil {
+		return 0, err
+	}
+	w.tx = Tx{w: w}
+	defer func() { w.commits.applied.Store(s.log.End()) }()
+	for rest := data; len(rest) >= journal.EnvelopeSize; rest = data[taken:] {
+		size := s.salt.EntrySize(s.log.End(), rest)
+		if size > len(rest) {
+			break
+		}
+		e, intact := s.salt.Decode(s.log.End(), rest)
+		if !intact {
+			return taken, fmt.Errorf("%w for log position %d", ErrBadEntry, s.log.End())
+		}
+		if _, isMessage := Unpack(e); isMessage {
+			s.commits.lastMessage.Store(e.Position)
+		}
+		if e.Kind == kindRoll {
+			_, err = s.log.Roll(e.Payload, w.space.setAside)
+		} else {
+			err = s.log.AppendEncoded(rest[:size])
+		}
+		if err != nil {
+			return taken, w.space.explain(err)
+		}
+		if err := w.tx.apply(e); err != nil {
+			return taken, err
+		}
+		taken += size
+	}
+	return taken, nil
+}

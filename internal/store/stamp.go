@@ -1,0 +1,78 @@
+package store
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash/crc32"
+
+	"github.com/apogee-mq/apogee/internal/store/journal"
+)
+
+// formatVersion changes with any change to the files that an older Apogee could
+// misread.
+const formatVersion = 1
+
+// ID tells one broker group's log from every other.
+type ID [16]byte
+
+func newID() (id ID) {
+	rand.Read(id[:])
+	return id
+}
+
+func (id ID) String() string { return hex.EncodeToString(id[:]) }
+
+// MarshalText implements encoding.TextMarshaler.
+func (id ID) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, id[:]), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (id *ID) UnmarshalText(text []byte) error {
+	if len(text) != hex.EncodedLen(len(id)) {
+		return fmt.Errorf("%.40q is not a store id", text)
+	}
+	_, err := hex.Decode(id[:], text)
+	return err
+}
+
+func (id ID) salt() journal.Salt { return journal.Salt(be.Uint64(id[:])) }
+
+// stamp begins the meta file's slots and each snapshot, big-endian:
+//
+//	"APOGEE" | u16 format version | 16 bytes store id | i64 position
+//
+// Both end with a CRC-32C of all before it.
+type stamp struct {
+	id       ID
+	position int64
+}
+
+const (
+	magic     = "APOGEE"
+	stampSize = 32
+)
+
+var (
+	castagnoli   = crc32.MakeTable(crc32.Castagnoli)
+	errChecksum  = errors.New("its checksum is wrong")
+	errTooRecent = errors.New("it was written by a newer Apogee; upgrade this one")
+)
+
+func (s stamp) seal(body []byte) []byte {
+	data := append(be.AppendUint16([]byte(magic), formatVersion), s.id[:]...)
+	data = append(be.AppendUint64(data, uint64(s.position)), body...)
+	return be.AppendUint32(data, crc32.Checksum(data, castagnoli))
+}
+
+func unseal(data []byte) (s stamp, body []byte, err error) {
+	end := len(data) - crc32.Size
+	if end < stampSize || !bytes.HasPrefix(data, []byte(magic)) || be.Uint32(data[end:]) != crc32.Checksum(data[:end], castagnoli) {
+		return s, nil, errChecksum
+	}
+	if version := be.Uint16(data[len(magic):]); version > formatVersion {
+		return s, nil, fmt.Errorf("its format is %d, and this Apogee reads up to %d: %w", version, formatVersion, errTooRecent)
+	}
+	return stamp{ID(data[8:24]), int64(be.Uint64(data[24:]))}, data[stampSize:end], nil
+}
