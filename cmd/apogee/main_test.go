@@ -24,7 +24,7 @@ func launchDev(t *testing.T, flags ...string) (dev *process, nameServer string) 
 
 func TestDevServesSendAndConsumeAndCleansUp(t *testing.T) {
 	dev, nameServer := launchDev(t)
-	dev.await(`Broker +(127\.0\.0\.1:\d+)\n`)
+	dev.await(`Broker +(127\.0\.0\.1:\d+) `)
 	launch(t, "send", "orders", "hello", "-n", nameServer).exits(0)
 	launch(t, "consume", "orders", "--count=1", "-n", nameServer).exits(0, "hello\n")
 	dev.signal(syscall.SIGTERM).exits(0, "apogee send orders hello -n "+nameServer)
