@@ -3,7 +3,9 @@ package broker
 import (
 	"errors"
 	"sync"
+	"time"
 
+	"github.com/apogee-mq/apogee/internal/broker/stats"
 	"github.com/apogee-mq/apogee/internal/remoting"
 	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
@@ -15,6 +17,7 @@ import (
 type acks struct {
 	conn  *remoting.Conn
 	store *store.Store
+	times *stats.Latencies // of sends
 	// prepare, if set, appends what the held responses depend on.
 	prepare func(*store.Tx) error
 
@@ -22,7 +25,10 @@ type acks struct {
 	wait store.Wait
 }
 
-type heldResponses struct{ list []heldResponse }
+type heldResponses struct {
+	list  []heldResponse
+	since time.Time
+}
 
 type heldResponse struct {
 	wire.Command
@@ -36,6 +42,7 @@ var heldPool = sync.Pool{New: func() any { return new(heldResponses) }}
 func (a *acks) add(req *wire.Command, end int64, isSend bool) *wire.Command {
 	if a.held == nil {
 		a.held = heldPool.Get().(*heldResponses)
+		a.held.since = time.Now()
 	}
 	list := a.held.list
 	if len(list) < cap(list) {
@@ -65,10 +72,10 @@ func (a *acks) settle() {
 	}
 	a.store.Flush()
 	if over, err := a.store.Outcome(wait); over {
-		held.send(conn, err)
+		held.send(conn, a.times, err)
 		return
 	}
-	a.store.AfterCommit(wait, func(err error) { conn.Coalesce(func() { held.send(conn, err) }) })
+	a.store.AfterCommit(wait, func(err error) { conn.Coalesce(func() { held.send(conn, a.times, err) }) })
 }
 
 func (h *heldResponses) failAllButSends(err error) {
@@ -79,9 +86,13 @@ func (h *heldResponses) failAllButSends(err error) {
 	}
 }
 
-func (h *heldResponses) send(conn *remoting.Conn, err error) {
+func (h *heldResponses) send(conn *remoting.Conn, times *stats.Latencies, err error) {
+	sends := 0
 	for i := range h.list {
 		resp := &h.list[i]
+		if resp.isSend {
+			sends++
+		}
 		switch code, stored := unconfirmed[err]; {
 		case stored && resp.isSend:
 			resp.Code, resp.Remark = code, err.Error() // and it keeps its fields
@@ -89,6 +100,9 @@ func (h *heldResponses) send(conn *remoting.Conn, err error) {
 			resp.Fail(err)
 		}
 		conn.Respond(&resp.Command)
+	}
+	if sends > 0 {
+		times.Add(time.Since(h.since), sends)
 	}
 	h.list = h.list[:0]
 	heldPool.Put(h)

@@ -5,7 +5,6 @@ import (
 
 	"github.com/apogee-mq/apogee/internal/broker/group"
 	"github.com/apogee-mq/apogee/internal/broker/offset"
-	"github.com/apogee-mq/apogee/internal/broker/topic"
 	"github.com/apogee-mq/apogee/internal/message"
 	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
@@ -13,16 +12,15 @@ import (
 
 // groupAdmin serves operators' requests about groups.
 type groupAdmin struct {
-	brokerName string
-	data       *data
-	members    *group.Members
+	data    *data
+	members *group.Members
 }
 
 func (h groupAdmin) handlers() handlers {
 	return handlers{
 		wire.PutGroup: h.put, wire.DeleteGroup: h.delete, wire.AllGroups: h.all,
 		wire.ConsumerConnections: h.consumers, wire.ProducerConnections: h.producers,
-		wire.ConsumeStats: h.progress, wire.TopicReaders: h.readers,
+		wire.TopicReaders: h.readers,
 	}
 }
 
@@ -85,37 +83,4 @@ func (h groupAdmin) readers(s *session, req *wire.Command) error {
 		resp.Body = wire.Marshal(wire.GroupList{Groups: slices.Compact(groups)})
 		return nil
 	})
-}
-
-// progress reports on one topic, or else on each in which the group has an offset.
-func (h groupAdmin) progress(s *session, req *wire.Command) error {
-	name, only := req.Fields.Get("consumerGroup"), req.Fields.Get("topic")
-	return s.later(req, func(resp *wire.Command) error {
-		topics := []*topic.Topic{h.data.topics.Get(only)}
-		if only == "" {
-			for _, id := range h.data.offsets.Topics(name) {
-				topics = append(topics, h.data.topics.ByID(id))
-			}
-		}
-		table := map[wire.Queue]wire.QueueProgress{}
-		for _, t := range topics {
-			for id := int32(0); t != nil && id < t.ReadQueues; id++ {
-				progress, err := h.queueProgress(name, t.Queue(id))
-				if err != nil {
-					return err
-				}
-				table[wire.Queue{Topic: t.Name, BrokerName: h.brokerName, ID: id}] = progress
-			}
-		}
-		resp.Body = wire.MarshalOffsetTable(table)
-		return nil
-	})
-}
-
-func (h groupAdmin) queueProgress(name string, q store.Queue) (p wire.QueueProgress, err error) {
-	_, p.BrokerOffset = h.data.store.Bounds(q)
-	p.ConsumerOffset, _ = h.data.offsets.Get(name, q)
-	p.PullOffset = p.ConsumerOffset
-	p.LastStoreTime, err = h.data.store.StoreTime(q, p.ConsumerOffset-1)
-	return p, err
 }

@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/apogee-mq/apogee/internal/broker/access"
 	"github.com/apogee-mq/apogee/internal/broker/group"
 	"github.com/apogee-mq/apogee/internal/broker/offset"
 	"github.com/apogee-mq/apogee/internal/broker/pull"
+	"github.com/apogee-mq/apogee/internal/broker/stats"
 	"github.com/apogee-mq/apogee/internal/broker/timer"
 	"github.com/apogee-mq/apogee/internal/broker/topic"
 	"github.com/apogee-mq/apogee/internal/replica"
@@ -25,13 +27,14 @@ type data struct {
 	losses   *offset.Losses
 	schedule *timer.Schedule
 	access   *access.Rules
+	traffic  *stats.Table // in memory alone
 }
 
 func openData(config Config, members *group.Members, lot *pull.Lot) (d *data, err error) {
 	now := config.Store.Now().UnixMilli()
 	d = &data{
 		topics: topic.NewTable(now), groups: group.NewTable(now), offsets: offset.NewTable(), losses: offset.NewLosses(config.Store.Now),
-		schedule: timer.NewSchedule(), access: access.NewRules(config.Closed, config.Identity.ID == 0),
+		schedule: timer.NewSchedule(), access: access.NewRules(config.Closed, config.Identity.ID == 0), traffic: stats.NewTable(time.Now()),
 	}
 	config.Store.Following = true // a master, too, until it has restored
 	d.store, err = store.Open(config.Store, store.Features{

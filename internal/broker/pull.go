@@ -6,6 +6,7 @@ import (
 
 	"github.com/apogee-mq/apogee/internal/broker/group"
 	"github.com/apogee-mq/apogee/internal/broker/pull"
+	"github.com/apogee-mq/apogee/internal/broker/stats"
 	"github.com/apogee-mq/apogee/internal/selector"
 	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
@@ -121,7 +122,9 @@ func (h *puller) filter(s *session, req *wire.Command, flags int32, config *wire
 
 // serve answers the pull, parks it, or passes it to a goroutine that may block.
 func (p *openPull) serve(mayBlock bool) {
+	start := time.Now()
 	result, err := pull.Read(p.data.store, p.request, mayBlock)
+	p.data.traffic.ReadTimes.Add(time.Since(start), 1)
 	switch {
 	case errors.Is(err, store.ErrWouldBlock):
 		err = p.offload()
@@ -175,7 +178,20 @@ func (p *openPull) resume() {
 	}
 }
 
+func (p *openPull) count(result pull.Result) {
+	if result.Status != pull.Found {
+		p.data.traffic.AddMiss()
+		return
+	}
+	size := 0
+	for _, record := range result.Batch.Records {
+		size += len(record)
+	}
+	p.data.traffic.Add(stats.Key{Kind: stats.Got, Topic: p.request.Queue.Topic, Group: p.group.Name}, len(result.Batch.Records), size)
+}
+
 func (p *openPull) respond(result pull.Result) {
+	p.count(result)
 	resp := &p.resp
 	resp.Fields.AddInt("nextBeginOffset", result.Next)
 	resp.Fields.AddInt("minOffset", result.Oldest)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/broker/group"
+	"github.com/apogee-mq/apogee/internal/broker/stats"
 	"github.com/apogee-mq/apogee/internal/broker/topic"
 	"github.com/apogee-mq/apogee/internal/message"
 	"github.com/apogee-mq/apogee/internal/store"
@@ -102,6 +103,7 @@ func (h *sender) send(s *session, req *wire.Command) error {
 	if err != nil {
 		return err
 	}
+	h.data.traffic.Add(stats.Key{Kind: stats.Put, Topic: m.topic.ID}, 1, m.Size())
 	acknowledge(s.acks.add(req, end, true), &m.Record, asked.uniqueKey, m.Position)
 	return nil
 }

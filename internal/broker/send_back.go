@@ -1,11 +1,13 @@
 package broker
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"strings"
 	"time"
 
+	"github.com/apogee-mq/apogee/internal/broker/stats"
 	"github.com/apogee-mq/apogee/internal/broker/topic"
 	"github.com/apogee-mq/apogee/internal/message"
 	"github.com/apogee-mq/apogee/internal/store"
@@ -58,6 +60,8 @@ func (h *sender) sendBack(s *session, req *wire.Command) error {
 			respond(err)
 			return
 		}
+		origin := cmp.Or(h.data.topics.Find(m.Properties.Get(message.PropRetryTopic)), m.topic)
+		h.data.traffic.Add(stats.Key{Kind: stats.SentBack, Topic: origin.ID, Group: config.Name}, 1, m.Size())
 		h.data.store.AfterCommit(store.Wait{Position: end, Messages: true}, respond)
 	})
 }

@@ -3,6 +3,7 @@ package broker
 import (
 	"bytes"
 
+	"github.com/apogee-mq/apogee/internal/broker/stats"
 	"github.com/apogee-mq/apogee/internal/message"
 	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
@@ -36,6 +37,7 @@ func (h *sender) sendBatch(s *session, req *wire.Command, names *sendFields, m *
 	if err != nil {
 		return err
 	}
+	h.data.traffic.Add(stats.Key{Kind: stats.Put, Topic: m.topic.ID}, len(records), size)
 	acknowledge(s.acks.add(req, end, true), &records[0], asked.uniqueKey, positions...)
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/apogee-mq/apogee/internal/broker/group"
 	"github.com/apogee-mq/apogee/internal/broker/pull"
+	"github.com/apogee-mq/apogee/internal/broker/stats"
 	"github.com/apogee-mq/apogee/internal/broker/timer"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
@@ -80,7 +81,9 @@ func (s *service) start(h *host) {
 		offsetHandlers{d, groups, !s.leading}.handlers(),
 		membership{d.store, groups, s.members, locks, routes, c.Logger}.handlers(),
 		topicAdmin{c.Identity.Name, d, routes}.handlers(),
-		groupAdmin{c.Identity.Name, d, s.members}.handlers(),
+		groupAdmin{d, s.members}.handlers(),
+		statsAdmin{c.Identity, d}.handlers(),
+		(&runtimeAdmin{config: c, data: d, started: time.Now()}).handlers(),
 		brokerAdmin{c, d, registrar, h.status}.handlers(),
 	)
 
@@ -90,6 +93,7 @@ func (s *service) start(h *host) {
 			s.members.Rebalance(name)
 		}
 	})
+	s.every(stats.TickInterval, func() { d.recordTraffic(c.Identity.ID != wire.MasterID) })
 	var scrubbed time.Time
 	s.every(time.Second, func() { // only worth it where another replica can repair
 		if (!s.leading || len(h.master.Slaves()) > 0) && time.Since(scrubbed) > scrubInterval {

@@ -35,7 +35,7 @@ func newSessions(d *data, members *group.Members, lot *pull.Lot, families ...han
 }
 
 func (all *sessions) open(conn *remoting.Conn) *session {
-	s := &session{shared: all, conn: conn, acks: acks{conn: conn, store: all.data.store}}
+	s := &session{shared: all, conn: conn, acks: acks{conn: conn, store: all.data.store, times: &all.data.traffic.PutTimes}}
 	s.jobs = jobs{conn: conn, workers: all.workers}
 	s.client.Rebalance = func(group string) { conn.Notify(wire.NewRequest(wire.MembersChanged, "consumerGroup", group)) }
 	return s

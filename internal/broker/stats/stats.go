@@ -36,7 +36,7 @@ type Key struct {
 
 // Table is safe for concurrent use.
 type Table struct {
-	// PutTimes are from a send's arrival to its answer, ReadTimes those of pulls' reads.
+	// PutTimes are from a send's append to its answer, ReadTimes those of pulls' reads.
 	PutTimes, ReadTimes Latencies
 
 	// settled is byKey as of the last tick, so that counting takes no lock.

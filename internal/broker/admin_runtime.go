@@ -1,0 +1,153 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/broker/stats"
+	"github.com/apogee-mq/apogee/internal/disk"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// absentFigures describe thread pools, buffers and stages that only stock has. Its
+// tools and exporter fail without them.
+var absentFigures = []string{
+	"sendThreadPoolQueueSize", "sendThreadPoolQueueCapacity", "sendThreadPoolQueueHeadWaitTimeMills",
+	"pullThreadPoolQueueSize", "pullThreadPoolQueueCapacity", "pullThreadPoolQueueHeadWaitTimeMills",
+	"queryThreadPoolQueueSize", "queryThreadPoolQueueCapacity", "queryThreadPoolQueueHeadWaitTimeMills",
+	"ackThreadPoolQueueSize", "ackThreadPoolQueueHeadWaitTimeMills",
+	"dispatchMaxBuffer", "dispatchBehindBytes", "pageCacheLockTimeMills", "remainTransientStoreBufferNumbs",
+	"startAcceptSendRequestTimeStamp", "timerReadBehind", "timerOffsetBehind", "timerEnqueueTps", "timerDequeueTps",
+}
+
+// runtimeAdmin serves the broker's figures, under stock's names and in its formats.
+type runtimeAdmin struct {
+	config  Config
+	data    *data
+	started time.Time
+
+	mu            sync.Mutex
+	earliest      int64 // store time; 0 while no message is known
+	earliestSince int64 // the start of the log when that was found
+}
+
+func (h *runtimeAdmin) handlers() handlers { return handlers{wire.RuntimeInfo: h.info} }
+
+// figures is the table that answers RuntimeInfo.
+type figures map[string]string
+
+func (f figures) integer(key string, n int64) { f[key] = strconv.FormatInt(n, 10) }
+
+func (f figures) ratio(key string, a, b int64) {
+	f[key] = strconv.FormatFloat(float64(a)/float64(max(b, 1)), 'f', 4, 64)
+}
+
+func (h *runtimeAdmin) info(s *session, req *wire.Command) error {
+	return s.later(req, func(resp *wire.Command) error {
+		f := figures{"brokerVersionDesc": "V5_5_0", "brokerActive": strconv.FormatBool(h.config.Identity.ID == wire.MasterID)}
+		f.integer("brokerVersion", wire.Version)
+		f.integer("bootTimestamp", h.started.UnixMilli())
+		for _, key := range absentFigures {
+			f[key] = "0"
+		}
+		addTraffic(f, h.data.traffic)
+		if err := h.addStorage(f); err != nil {
+			return err
+		}
+		resp.Body = wire.Marshal(wire.RuntimeTable{Table: f})
+		return nil
+	})
+}
+
+func addTraffic(f figures, traffic *stats.Table) {
+	for prefix, kind := range map[string]stats.Kind{"msgPutTotal": stats.Put, "msgGetTotal": stats.Got} {
+		mornings := traffic.Mornings(kind)
+		f.integer(prefix+"YesterdayMorning", mornings.Yesterday)
+		f.integer(prefix+"TodayMorning", mornings.Today)
+		f.integer(prefix+"TodayNow", traffic.Total(kind).Messages)
+	}
+	// A drain relies on these to count send-backs too.
+	put, back := traffic.Total(stats.Put), traffic.Total(stats.SentBack)
+	f.integer("putMessageTimesTotal", put.Messages+back.Messages)
+	f.integer("putMessageSizeTotal", put.Bytes+back.Bytes)
+	f.ratio("putMessageAverageSize", put.Bytes+back.Bytes, put.Messages+back.Messages)
+	f["putMessageDistributeTime"] = traffic.PutTimes.String()
+	f.integer("putMessageEntireTimeMax", traffic.PutTimes.Longest())
+	f.integer("getMessageEntireTimeMax", traffic.ReadTimes.Longest())
+
+	now, separator := time.Now(), ""
+	for _, span := range []time.Duration{10 * time.Second, time.Minute, 10 * time.Minute} {
+		put, got, missed := traffic.RecentTotal(stats.Put, span, now), traffic.RecentTotal(stats.Got, span, now), traffic.RecentTotal(stats.Missed, span, now)
+		for key, count := range map[string]int64{
+			"putTps": put.Messages, "getTransferredTps": got.Messages, "getTransferedTps": got.Messages, // as 4.x spells it
+			"getFoundTps": got.Requests, "getMissTps": missed.Requests, "getTotalTps": got.Requests + missed.Requests,
+		} {
+			f[key] += fmt.Sprintf("%s%.2f", separator, put.PerSecond(count))
+		}
+		separator = " "
+	}
+}
+
+func (h *runtimeAdmin) addStorage(f figures) error {
+	log, progress := h.data.store.Summary(), h.data.store.Progress()
+	f.integer("commitLogMinOffset", log.Start)
+	f.integer("commitLogMaxOffset", log.End)
+	f["remainHowManyDataToFlush"] = byteCount(max(progress.Written-progress.Durable, 0))
+	pending, _ := h.data.schedule.Backlog()
+	f.integer("timerCongestNum", pending)
+
+	var usage disk.Usage
+	c := h.config.Store
+	for _, volume := range [][2]string{{"consumeQueueDiskRatio", c.Dir}, {"commitLogDiskRatio", cmp.Or(c.LogDir, c.Dir)}} {
+		var err error
+		if usage, err = c.FS.Usage(volume[1]); err != nil {
+			return err
+		}
+		f.ratio(volume[0], usage.Used, usage.Used+usage.Free)
+	}
+	f["commitLogDirCapacity"] = fmt.Sprintf("Total : %s, Free : %s.", byteCount(usage.Used+usage.Free), byteCount(usage.Free))
+
+	earliest, err := h.earliestMessage(log.Start)
+	f.integer("earliestMessageTimeStamp", cmp.Or(earliest, time.Now().UnixMilli())) // tools show its age
+	return err
+}
+
+// earliestMessage reads the head of every queue, so it remembers its answer until
+// retention moves the start of the log.
+func (h *runtimeAdmin) earliestMessage(logStart int64) (int64, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.earliest != 0 && h.earliestSince == logStart {
+		return h.earliest, nil
+	}
+	var earliest int64
+	for name := range h.data.topics.All().Topics {
+		t := h.data.topics.Get(name)
+		for id := int32(0); t != nil && id < t.Queues(); id++ {
+			stored, err := earliestStoreTime(h.data.store, t.Queue(id))
+			if err != nil {
+				return 0, err
+			}
+			if stored > 0 && (earliest == 0 || stored < earliest) {
+				earliest = stored
+			}
+		}
+	}
+	h.earliest, h.earliestSince = earliest, logStart
+	return earliest, nil
+}
+
+// byteCount writes "512 B" or "1.5 GiB".
+func byteCount(n int64) string {
+	if n < 1024 {
+		return fmt.Sprintf("%d B", n)
+	}
+	size, unit := float64(n)/1024, 0
+	for ; size >= 1024; unit++ {
+		size /= 1024
+	}
+	return fmt.Sprintf("%.1f %ciB", size, "KMGTPE"[unit])
+}
