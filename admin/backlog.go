@@ -56,13 +56,14 @@ func (m master) backlog(ctx context.Context) ([]remnant, error) {
 		return nil, err
 	}
 
+	exists := func(group string) bool { return groups[group] != nil } // a deleted one may leave offsets behind
 	var found []remnant
 	for _, lags := range []bool{true, false} {
 		for _, topic := range topics {
 			if lagging[topic.Name] != lags {
 				continue
 			}
-			more, err := m.unread(ctx, topic.Name, known[topic.Name])
+			more, err := m.unread(ctx, topic.Name, known[topic.Name], exists)
 			if err != nil && !refusedWith(err, wire.NoTopic) { // it was just deleted
 				return nil, err
 			}
@@ -75,7 +76,7 @@ func (m master) backlog(ctx context.Context) ([]remnant, error) {
 	return found, nil
 }
 
-func (m master) unread(ctx context.Context, topic string, known progress) ([]remnant, error) {
+func (m master) unread(ctx context.Context, topic string, known progress, exists func(group string) bool) ([]remnant, error) {
 	queues, err := offsetTable[wire.QueueStats](ctx, m, wire.NewRequest(wire.TopicStats, "topic", topic))
 	var held int64
 	for _, q := range queues {
@@ -92,6 +93,7 @@ func (m master) unread(ctx context.Context, topic string, known progress) ([]rem
 	if owner, ok := strings.CutPrefix(topic, wire.RetryPrefix); ok {
 		groups = append(groups, owner)
 	}
+	groups = slices.DeleteFunc(groups, func(group string) bool { return !exists(group) })
 	if owner, dead := strings.CutPrefix(topic, wire.DeadLetterPrefix); dead && len(groups) == 0 {
 		return []remnant{{fmt.Sprintf("%s of group %s", count(held, "unread dead letter"), owner), unwanted}}, nil
 	}

@@ -49,7 +49,8 @@ func (m master) awaitOpenRoutes(ctx context.Context) error {
 	for _, nameServer := range m.nameServers {
 		for m.routeIsClosed(ctx, nameServer, topics[i].Name) {
 			if time.Now().After(deadline) {
-				return fmt.Errorf("%s is open, but the name server %s still routes no sends to it; see that it is in the broker's namesrvAddr",
+				return fmt.Errorf("%s is open, but the name server %s still routes no sends to it; "+
+					"see that it is in the broker's namesrvAddr, and undo any wipeWritePerm of your own with addWritePerm",
 					m.group.Name, nameServer)
 			}
 			if err := pause(ctx, routePollInterval); err != nil {

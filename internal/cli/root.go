@@ -36,6 +36,6 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(devCommand(), nameServerCommand(), brokerCommand(), configCommand(), sendCommand(), consumeCommand(), versionCommand())
+	root.AddCommand(devCommand(), nameServerCommand(), brokerCommand(), configCommand(), clusterCommand(), sendCommand(), consumeCommand(), versionCommand())
 	return root
 }

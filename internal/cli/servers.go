@@ -55,6 +55,7 @@ SIGTERM stops it cleanly. SIGHUP reloads the list of name servers from its confi
   apogee broker -c broker.conf --flushDiskType SYNC_FLUSH`,
 		Args: cobra.NoArgs,
 	}
+	cmd.AddCommand(drainCommand(), undrainCommand())
 	sources := addSettingFlags(cmd, config.RoleBroker)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		settings, report, err := config.LoadBroker(sources())

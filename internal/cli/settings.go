@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 
@@ -48,7 +49,8 @@ func addSettingFlags(cmd *cobra.Command, role config.Role) func() config.Sources
 		flags.Func(key, "", record(key))
 		flags.Lookup(key).Hidden = true
 	}
-	cmd.SetUsageTemplate(cmd.UsageTemplate() + settingsHelp(role))
+	// Subcommands inherit the template, but take no settings.
+	cmd.SetUsageTemplate(fmt.Sprintf("%s{{if eq .Name %q}}%s{{end}}", cmd.UsageTemplate(), cmd.Name(), settingsHelp(role)))
 
 	return func() config.Sources {
 		sources.Env = os.Environ()
