@@ -29,14 +29,14 @@ func testLifecycle(t *testing.T, product Product, cleanExit int) {
 	broker, err := product.StartBroker(ctx, dir+"/broker", Config{"brokerName": "lifecycle"}, nameServer)
 	check(t, err)
 	defer broker.Close()
-	if info, err := askClusterInfo(ctx, nameServer.Addr()); !strings.Contains(string(info), `"lifecycle"`) {
+	if info, err := nameServer.clusterInfo(ctx); !strings.Contains(string(info), `"lifecycle"`) {
 		t.Errorf("the name server lists %s, %v", info, err)
 	}
 
 	check(t, broker.Pause())
 	// A signal takes effect soon, not at once: ask until the answers stop.
 	for err == nil {
-		_, err = askClusterInfo(ctx, broker.Addr())
+		_, err = broker.clusterInfo(ctx)
 	}
 	if !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a paused broker should be silent, got %v", err)
@@ -55,6 +55,23 @@ func testLifecycle(t *testing.T, product Product, cleanExit int) {
 	defer cancel()
 	if code, err := nameServer.Stop(patience); code != cleanExit || err != nil {
 		t.Errorf("Stop of a paused server = %d, %v; want %d", code, err, cleanExit)
+	}
+}
+
+func TestBrokerAdvertisesOnlyLoopback(t *testing.T) {
+	product, err := Apogee(t.Context())
+	check(t, err)
+	nameServer, err := product.NewNameServer(t.TempDir(), nil)
+	check(t, err)
+	defer nameServer.Close()
+	broker, err := product.NewBroker(t.TempDir(), Config{"brokerIP1": "localhost"}, nameServer)
+	check(t, err)
+	defer broker.Close()
+	if err := broker.Configure(Config{"brokerIP1": "broker.invalid"}); err == nil {
+		t.Error("a host other than loopback was accepted")
+	}
+	if addr := broker.AdvertisedAddr(); !strings.HasPrefix(addr, "localhost:") {
+		t.Errorf("the broker advertises %s", addr)
 	}
 }
 

@@ -15,10 +15,12 @@ import (
 )
 
 // A Process is one server. Its ports and folder outlast any number of stops
-// and starts, until Close. One goroutine at a time may start it.
+// and starts, until Close. One goroutine at a time may start or configure it.
 type Process struct {
 	name        string
+	role        role
 	command     []string
+	config      Config
 	dir         string
 	ports       portBlock
 	nameServers []*Process // of a broker
@@ -34,6 +36,16 @@ type child struct {
 
 // Addr returns the host:port that clients dial.
 func (p *Process) Addr() string { return net.JoinHostPort(loopback, strconv.Itoa(p.ports.main)) }
+
+// AdvertisedAddr returns the host:port that a broker gives its name servers.
+func (p *Process) AdvertisedAddr() string {
+	return net.JoinHostPort(p.config["brokerIP1"], strconv.Itoa(p.ports.main))
+}
+
+// ReplicationAddr returns the host:port that a broker's slaves dial.
+func (p *Process) ReplicationAddr() string {
+	return net.JoinHostPort(loopback, strconv.Itoa(p.ports.main+1))
+}
 
 // StoreDir returns a broker's storePathRootDir.
 func (p *Process) StoreDir() string { return filepath.Join(p.dir, "store") }
@@ -156,6 +168,9 @@ func (p *Process) Pause() error { return p.signal(syscall.SIGSTOP) }
 
 // Resume undoes Pause.
 func (p *Process) Resume() error { return p.signal(syscall.SIGCONT) }
+
+// Reload sends SIGHUP, on which an Apogee broker rereads its list of name servers.
+func (p *Process) Reload() error { return p.signal(syscall.SIGHUP) }
 
 // Close kills the server and frees its ports. The folder is the caller's to delete.
 func (p *Process) Close() {

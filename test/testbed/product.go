@@ -3,6 +3,7 @@ package testbed
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -15,6 +16,7 @@ type role string
 const (
 	nameServerRole role = "namesrv"
 	brokerRole     role = "broker"
+	devRole        role = "dev"
 )
 
 // A Product is an implementation whose servers can be started.
@@ -88,6 +90,9 @@ func Stock(ctx context.Context, heapMiB int) (Product, error) {
 		return Product{}, err
 	}
 	return Product{"stock", "java", func(r role, dir string) ([]string, error) {
+		if r == devRole {
+			return nil, errors.New("only Apogee has a dev command")
+		}
 		logging := filepath.Join(dir, "logback.xml")
 		args := append(jvmFlags(classpath, dir),
 			fmt.Sprintf("-Xms%dm", heapMiB), fmt.Sprintf("-Xmx%dm", heapMiB),

@@ -42,35 +42,41 @@ func (p *Process) WaitReady(ctx context.Context) error {
 
 func (p *Process) probe(ctx context.Context) error {
 	// A broker refuses this request, which shows just as well that it is serving.
-	if _, err := askClusterInfo(ctx, p.Addr()); err != nil {
+	if _, err := p.clusterInfo(ctx); err != nil {
 		return err
 	}
 	for _, nameServer := range p.nameServers {
 		if nameServer.running() == nil {
 			continue
 		}
-		info, err := askClusterInfo(ctx, nameServer.Addr())
+		info, err := nameServer.clusterInfo(ctx)
 		if err != nil {
 			return err
 		}
-		if !bytes.Contains(info, []byte(strconv.Quote(p.Addr()))) {
+		if !bytes.Contains(info, []byte(strconv.Quote(p.AdvertisedAddr()))) {
 			return fmt.Errorf("%s does not list it", nameServer)
 		}
 	}
 	return nil
 }
 
-func askClusterInfo(ctx context.Context, addr string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	conn, err := remoting.Dial(ctx, new(net.Dialer), addr, nil)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	resp, err := conn.Call(ctx, wire.NewRequest(wire.GetClusterInfo))
+func (p *Process) clusterInfo(ctx context.Context) ([]byte, error) {
+	resp, err := p.Call(ctx, wire.NewRequest(wire.GetClusterInfo))
 	if err != nil {
 		return nil, err
 	}
 	return resp.Body, nil
+}
+
+// Call sends one request on a connection of its own, and waits up to two seconds
+// for the response. A refusal is a response, not an error.
+func (p *Process) Call(ctx context.Context, req *wire.Command) (*wire.Command, error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	conn, err := remoting.Dial(ctx, new(net.Dialer), p.Addr(), nil)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return conn.Call(ctx, req)
 }

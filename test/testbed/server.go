@@ -1,24 +1,15 @@
 package testbed
 
 import (
-	"bytes"
 	"context"
-	"errors"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/magiconair/properties"
 )
 
 const loopback = "127.0.0.1"
-
-// Config holds settings under stock's key names. The testbed's own choice of
-// addresses, ports and store folder overrides any given here.
-type Config map[string]string
 
 // StartNameServer starts a name server in dir and waits until it answers.
 func (p Product) StartNameServer(ctx context.Context, dir string, config Config) (*Process, error) {
@@ -49,31 +40,24 @@ func started(ctx context.Context, server *Process) (*Process, error) {
 
 // NewNameServer is [Product.StartNameServer] short of [Process.Start].
 func (p Product) NewNameServer(dir string, config Config) (*Process, error) {
-	return p.newProcess(nameServerRole, dir, func(*Process) Config { return config })
+	return p.newServer(nameServerRole, dir, config, nil)
 }
 
 // NewBroker is [Product.StartBroker] short of [Process.Start].
 func (p Product) NewBroker(dir string, config Config, nameServers ...*Process) (*Process, error) {
-	if len(nameServers) == 0 {
-		return nil, errors.New("a broker needs at least one name server: without one, stock asks a public host")
-	}
-	broker, err := p.newProcess(brokerRole, dir, func(broker *Process) Config {
-		all := Config{"brokerName": "broker-a"}
-		maps.Copy(all, config)
-		maps.Copy(all, Config{
-			"brokerIP1":        loopback,
-			"brokerIP2":        loopback,
-			"haListenPort":     strconv.Itoa(broker.ports.main + 1),
-			"namesrvAddr":      AddrList(nameServers...),
-			"storePathRootDir": broker.StoreDir(),
-		})
-		return all
-	})
+	return p.newServer(brokerRole, dir, config, nameServers)
+}
+
+// StartDev runs "apogee dev" with its data in dir, and waits until the name
+// server, which is at [Process.Addr], answers. The brokers follow a moment later.
+func (p Product) StartDev(ctx context.Context, dir string, flags ...string) (*Process, error) {
+	dev, err := p.newProcess(devRole, dir)
 	if err != nil {
 		return nil, err
 	}
-	broker.nameServers = nameServers
-	return broker, nil
+	dev.command = slices.Concat(dev.command, flags,
+		[]string{"--data", dev.StoreDir(), "--namesrv-port", strconv.Itoa(dev.ports.main), "--broker-port", "0"})
+	return started(ctx, dev)
 }
 
 // AddrList joins the servers' addresses as namesrvAddr and NAMESRV_ADDR want them.
@@ -85,7 +69,20 @@ func AddrList(servers ...*Process) string {
 	return strings.Join(addrs, ";")
 }
 
-func (p Product) newProcess(r role, dir string, settings func(*Process) Config) (*Process, error) {
+func (p Product) newServer(r role, dir string, config Config, nameServers []*Process) (*Process, error) {
+	server, err := p.newProcess(r, dir)
+	if err != nil {
+		return nil, err
+	}
+	server.command, server.nameServers = append(server.command, "-c", server.configPath()), nameServers
+	if err := server.Configure(config); err != nil {
+		server.Close()
+		return nil, err
+	}
+	return server, nil
+}
+
+func (p Product) newProcess(r role, dir string) (*Process, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
@@ -101,31 +98,5 @@ func (p Product) newProcess(r role, dir string, settings func(*Process) Config) 
 	if err != nil {
 		return nil, err
 	}
-	file := filepath.Join(dir, string(r)+".conf")
-	command := slices.Concat([]string{p.binary}, arguments, []string{"-c", file})
-	server := &Process{name: p.name + " " + string(r), command: command, dir: dir, ports: ports}
-	config := Config{}
-	maps.Copy(config, settings(server))
-	maps.Copy(config, Config{"bindAddress": loopback, "listenPort": strconv.Itoa(ports.main)})
-	if err := config.write(file); err != nil {
-		server.Close()
-		return nil, err
-	}
-	return server, nil
-}
-
-func (c Config) write(path string) error {
-	file := properties.NewProperties()
-	file.DisableExpansion = true
-	for key, value := range c {
-		if _, _, err := file.Set(key, value); err != nil {
-			return err
-		}
-	}
-	file.Sort()
-	var text bytes.Buffer
-	if _, err := file.Write(&text, properties.ISO_8859_1); err != nil {
-		return err
-	}
-	return os.WriteFile(path, text.Bytes(), 0o600)
+	return &Process{name: p.name + " " + string(r), role: r, command: append([]string{p.binary}, arguments...), dir: dir, ports: ports}, nil
 }

@@ -1,0 +1,71 @@
+package testbed
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/magiconair/properties"
+)
+
+// Config holds settings under stock's key names. The testbed's own choice of
+// addresses, ports and store folder overrides any given here, except that
+// brokerIP1 may be "localhost".
+type Config map[string]string
+
+// Configure changes settings in the server's config file, and keeps the rest.
+// They take effect at its next start.
+func (p *Process) Configure(changes Config) error { return p.configure(changes, p.nameServers) }
+
+// SetNameServers changes the list in a broker's config file. It takes effect at
+// the next start or [Process.Reload].
+func (p *Process) SetNameServers(nameServers ...*Process) error { return p.configure(nil, nameServers) }
+
+func (p *Process) configure(changes Config, nameServers []*Process) error {
+	config := Config{}
+	maps.Copy(config, p.config)
+	maps.Copy(config, changes)
+	maps.Copy(config, Config{"bindAddress": loopback, "listenPort": strconv.Itoa(p.ports.main)})
+	if p.role == brokerRole {
+		if len(nameServers) == 0 {
+			return errors.New("a broker needs at least one name server: without one, stock asks a public host")
+		}
+		host := cmp.Or(config["brokerIP1"], loopback)
+		if host != loopback && host != "localhost" {
+			return fmt.Errorf("brokerIP1=%s would lead clients away from the testbed: use localhost or %s", host, loopback)
+		}
+		maps.Copy(config, Config{
+			"brokerName":       cmp.Or(config["brokerName"], "broker-a"),
+			"brokerIP1":        host,
+			"brokerIP2":        loopback,
+			"haListenPort":     strconv.Itoa(p.ports.main + 1),
+			"namesrvAddr":      AddrList(nameServers...),
+			"storePathRootDir": p.StoreDir(),
+		})
+	}
+	p.config, p.nameServers = config, nameServers
+	return config.write(p.configPath())
+}
+
+func (p *Process) configPath() string { return filepath.Join(p.dir, string(p.role)+".conf") }
+
+func (c Config) write(path string) error {
+	file := properties.NewProperties()
+	file.DisableExpansion = true
+	for key, value := range c {
+		if _, _, err := file.Set(key, value); err != nil {
+			return err
+		}
+	}
+	file.Sort()
+	var text bytes.Buffer
+	if _, err := file.Write(&text, properties.ISO_8859_1); err != nil {
+		return err
+	}
+	return os.WriteFile(path, text.Bytes(), 0o600)
+}
