@@ -25,8 +25,7 @@ const (
 	opEndsWith
 )
 
-// A node is an operator with its operands. It is not an interface, because a call
-// through one would move each message's properties to the heap.
+// A node is a literal, a property, or an operator with its operands.
 type node struct {
 	op       operator
 	operands []*node
@@ -39,8 +38,11 @@ type node struct {
 	at, height int // for the parser
 }
 
-// evaluate works from left to right and no further than it must. The order shows,
-// because a failure that it meets fails the whole expression.
+// evaluate returns the node's value. A failure fails the whole expression, unless
+// AND or OR was decided further left.
+//
+// All the recursion is here: through a second function, the compiler would move
+// each message's properties to the heap.
 func (n *node) evaluate(properties []text) value {
 	switch n.op {
 	case opLiteral:
@@ -51,68 +53,68 @@ func (n *node) evaluate(properties []text) value {
 		}
 		return value{kind: kindText, text: &properties[n.slot]}
 	case opAnd, opOr:
-		return n.evaluateChain(properties)
-	case opContains, opStartsWith, opEndsWith:
-		if len(n.pattern) == 0 {
-			return boolean(false)
+		decisive := n.op == opOr
+		result := boolean(!decisive)
+		for _, operand := range n.operands {
+			switch v := operand.evaluate(properties); {
+			case v.is(decisive), v.kind == kindFailed:
+				return v
+			case v.kind == kindNull:
+				result = v
+			}
 		}
+		return result
 	}
-	v := n.operands[0].evaluate(properties)
-	if v.kind == kindFailed {
-		return v
+	var operands [3]value
+	for i, operand := range n.operands {
+		operands[i] = operand.evaluate(properties)
 	}
-	switch n.op {
-	case opIsNull:
-		return boolean(v.kind == kindNull)
-	case opEqual:
-		return equal(v, n.operands[1].evaluate(properties))
-	case opContains, opStartsWith, opEndsWith:
-		return boolean(v.kind == kindText && n.search(v.text.bytes) != n.negated)
-	}
-	if v.kind == kindNull {
-		return v
-	}
-	return n.evaluateKnown(v, properties)
+	return n.operate(operands[0], operands[1], operands[2])
 }
 
-// evaluateKnown applies an operator that is null whenever its first operand, v, is.
-func (n *node) evaluateKnown(v value, properties []text) value {
+// operate applies the operator to the values of as many operands as it has.
+func (n *node) operate(first, second, third value) value {
+	isSearch := n.op == opContains || n.op == opStartsWith || n.op == opEndsWith
+	switch {
+	case isSearch && len(n.pattern) == 0:
+		return boolean(false)
+	case first.kind == kindFailed:
+		return first
+	case isSearch:
+		return boolean(first.kind == kindText && n.search(first.text.bytes) != n.negated)
+	case n.op == opIsNull:
+		return boolean(first.kind == kindNull)
+	case n.op == opEqual:
+		return equal(first, second)
+	case first.kind == kindNull:
+		return first
+	}
 	switch n.op {
 	case opBareProperty:
 		return boolean(false)
 	case opMinus:
-		return v.minus()
+		return first.minus()
 	case opNot:
-		return boolean(v.is(false))
+		return boolean(first.is(false))
 	case opIn:
-		return boolean(n.members[string(v.text.bytes)])
+		return boolean(n.members[string(first.text.bytes)])
 	case opBetween:
-		above := inOrder(v, opGreaterOrEqual, n.operands[1].evaluate(properties))
-		if above.is(false) || above.kind == kindFailed {
-			return above
-		}
-		if below := inOrder(v, opLessOrEqual, n.operands[2].evaluate(properties)); !below.is(true) {
-			return below
-		}
-		return above
+		return within(first, second, third)
 	default:
-		return inOrder(v, n.op, n.operands[1].evaluate(properties))
+		return inOrder(first, n.op, second)
 	}
 }
 
-// evaluateChain is AND or OR in three-valued logic.
-func (n *node) evaluateChain(properties []text) value {
-	decisive := n.op == opOr
-	result := boolean(!decisive)
-	for _, operand := range n.operands {
-		switch v := operand.evaluate(properties); {
-		case v.is(decisive), v.kind == kindFailed:
-			return v
-		case v.kind == kindNull:
-			result = v
-		}
+// within is "v >= low AND v <= high".
+func within(v, low, high value) value {
+	above := inOrder(v, opGreaterOrEqual, low)
+	if above.is(false) || above.kind == kindFailed {
+		return above
 	}
-	return result
+	if below := inOrder(v, opLessOrEqual, high); !below.is(true) {
+		return below
+	}
+	return above
 }
 
 func (n *node) search(subject []byte) bool {
