@@ -163,8 +163,14 @@ func (p *Process) Kill() {
 	}
 }
 
-// Pause freezes the server with SIGSTOP. Its connections stay open.
-func (p *Process) Pause() error { return p.signal(syscall.SIGSTOP) }
+// Pause freezes the server with SIGSTOP. Its connections stay open. On Linux it
+// returns only once the server has stopped.
+func (p *Process) Pause() error {
+	if err := p.signal(syscall.SIGSTOP); err != nil {
+		return err
+	}
+	return awaitFrozen(p.latest.Load().process.Pid)
+}
 
 // Resume undoes Pause.
 func (p *Process) Resume() error { return p.signal(syscall.SIGCONT) }
