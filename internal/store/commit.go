@@ -121,7 +121,7 @@ func (c *committer) run(stop <-chan struct{}, synced func(durable int64)) {
 			continue
 		}
 		if periodic {
-			c.check(c.meta.sync())
+			c.syncMeta()
 		}
 		synced(c.log.Durable())
 	}
@@ -146,6 +146,15 @@ func (c *committer) sync() error {
 	c.advance()
 	c.check(c.meta.record(c.log.Durable(), min(c.position.Load(), c.log.Durable())))
 	return c.failure()
+}
+
+// syncMeta counts as a sync under way, since no other starts while it hangs.
+func (c *committer) syncMeta() {
+	c.syncing.Lock()
+	defer c.syncing.Unlock()
+	c.syncStart.Store(new(time.Now()))
+	defer c.syncStart.Store(nil)
+	c.check(c.meta.sync())
 }
 
 // check stops the store for an error about the record of the durable position. A
