@@ -21,6 +21,7 @@ type doubt struct {
 	reason string
 	// shortened means that consumers may have read entries that the log lacks.
 	shortened bool
+	crashed   bool
 	// needOne waits for a slave with this group's data, anyOne for any slave.
 	needOne, anyOne bool
 	insist          bool // needOne has no deadline
@@ -33,17 +34,16 @@ type doubt struct {
 }
 
 func assess(c Config, own store.Summary, last store.LastRun, group Group, now time.Time) *doubt {
-	d := &doubt{group: group, deadline: now.Add(c.RestoreWait), own: last.BrokerID, awaited: map[int64]bool{}, answered: map[int64]bool{}}
+	d := &doubt{group: group, crashed: !last.Clean, deadline: now.Add(c.RestoreWait), own: last.BrokerID, awaited: map[int64]bool{}, answered: map[int64]bool{}}
 	empty, wasMaster, promoted := own.End == 0, last.Known && last.BrokerID == 0, last.Known && last.BrokerID != 0
 	if !empty && group.StoreID != own.ID.String() {
 		d.group = Group{} // what they remember is of another store
 	}
-	behind := cmp.Or(cmp.Compare(d.group.Epoch, own.Epoch()), cmp.Compare(d.group.Position, own.End)) > 0
 	hadSlaves := d.group.HadSlaves
 	switch {
 	case empty && group.StoreID != "":
 		d.reason = "its store is empty, though the group has one"
-	case behind && !promoted:
+	case d.behind(own) && !promoted:
 		d.reason = "its log is older than what the group has reported"
 	case wasMaster && !last.Whole:
 		d.reason, hadSlaves = "its machine stopped before the log was on the disk", false
@@ -61,6 +61,11 @@ func assess(c Config, own store.Summary, last store.LastRun, group Group, now ti
 		d.await(own.Slaves)
 	}
 	return d
+}
+
+// behind reports whether a replica has reported more than a log has.
+func (d *doubt) behind(own store.Summary) bool {
+	return cmp.Or(cmp.Compare(d.group.Epoch, own.Epoch()), cmp.Compare(d.group.Position, own.End)) > 0
 }
 
 // await adds the slaves that a log says were keeping up with it.
@@ -85,14 +90,23 @@ func (d *doubt) heard(id int64, belongs bool) {
 	d.answered[id], d.vouched = true, d.vouched || belongs
 }
 
+// silent returns the awaited slaves that have not answered.
+func (d *doubt) silent() []int64 {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.awaited)), func(id int64) bool { return d.answered[id] })
+}
+
+// mayHaveLost reports whether consumers may have read entries that the log lacks. A
+// slave is sent entries before they are durable, and serves them once it is alone.
+func (d *doubt) mayHaveLost() bool { return d.shortened || d.crashed && len(d.silent()) > 0 }
+
 // waiting returns what the master still waits for, or "" once it may lead.
 func (d *doubt) waiting(own store.Summary, now time.Time) string {
-	if d.insist && (!d.vouched || d.group.Position > own.End) {
+	// An epoch without a position is one that no slave has confirmed.
+	if d.insist && (!d.vouched || d.group.Position > 0 && d.behind(own)) {
 		return fmt.Sprintf("waiting for a slave that has the group's log, because %s. "+
 			"If none is left, accept the loss by starting once with minInSyncReplicas=1", d.reason)
 	}
-	silent := slices.DeleteFunc(slices.Sorted(maps.Keys(d.awaited)), func(id int64) bool { return d.answered[id] })
-	switch {
+	switch silent := d.silent(); {
 	case !now.Before(d.deadline):
 		return ""
 	case len(silent) > 0:

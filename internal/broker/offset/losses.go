@@ -72,7 +72,7 @@ func (ls *Losses) Recent() bool {
 func (ls *Losses) Pulls(r Reader, offset int64) (end int64, beyond bool) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if end = ls.clamp(r, offset, 0); end < offset {
+	if end = ls.clamp(r, offset); end < offset {
 		return end, true
 	}
 	r.Stored = 0
@@ -84,22 +84,31 @@ func (ls *Losses) Pulls(r Reader, offset int64) (end int64, beyond bool) {
 	return offset, false
 }
 
-// Clamp lowers an offset of a reader that has not gone back yet. It passes over the
-// losses before a position, which the slave that took the offset has seen to.
-func (ls *Losses) Clamp(r Reader, offset, checkedUpTo int64) int64 {
+// Clamp lowers an offset of a reader that has not gone back yet. slaveEnd is 0 unless
+// a slave took the offset while its log ended there. Such an offset may count what
+// was lost from there on, whatever its group has done since.
+func (ls *Losses) Clamp(r Reader, offset, slaveEnd int64) int64 {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	return ls.clamp(r, offset, checkedUpTo)
+	if slaveEnd == 0 {
+		return ls.clamp(r, offset)
+	}
+	for _, l := range ls.losses {
+		if l.Position >= slaveEnd {
+			offset = min(offset, l.ends[r.Queue])
+		}
+	}
+	return offset
 }
 
-func (ls *Losses) clamp(r Reader, offset, checkedUpTo int64) int64 {
+func (ls *Losses) clamp(r Reader, offset int64) int64 {
 	stored, now := r.Stored, ls.now().UnixMilli()
 	r.Stored = 0
 	for _, l := range ls.losses {
 		_, earlier := slices.BinarySearch(l.Groups, r.Group)
 		// Only a reader that had gone back can have stored an offset beyond the end.
 		wentBack := l.back[r] || r.Member == "" && stored > l.ends[r.Queue]
-		if earlier && !wentBack && now <= l.Until && l.Position >= checkedUpTo {
+		if earlier && !wentBack && now <= l.Until {
 			offset = min(offset, l.ends[r.Queue])
 		}
 	}
