@@ -49,7 +49,7 @@ func (h *host) lead() error {
 		if run(h.ctx); h.ctx.Err() != nil {
 			return nil
 		}
-		if err := h.Reopen("replaying repaired entries", func(*store.Store) error { return nil }); err != nil {
+		if err := h.Reopen("replaying its log after damage", func(*store.Store) error { return nil }); err != nil {
 			return err
 		}
 	}

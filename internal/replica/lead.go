@@ -73,7 +73,7 @@ func (l *leader) run(ctx context.Context) {
 	defer l.dismiss()
 	ticker := time.NewTicker(heartbeatInterval)
 	defer ticker.Stop()
-	for !l.store.NeedsReopen() {
+	for !l.store.NeedsReopen() && !l.stuck() {
 		select {
 		case <-ctx.Done():
 			l.farewell()
@@ -84,6 +84,14 @@ func (l *leader) run(ctx context.Context) {
 			l.tick(now)
 		}
 	}
+}
+
+// stuck reports whether damage keeps every slave out of sync. A slave passes damage
+// only by a copy, and that has only what is committed; a new start commits the rest.
+func (l *leader) stuck() bool {
+	damaged, _ := l.store.Damage()
+	_, lacking := l.Quorum()
+	return lacking != nil && slices.ContainsFunc(damaged, func(r store.Range) bool { return r.To > l.store.Committed() })
 }
 
 func (l *leader) tick(now time.Time) {
@@ -188,14 +196,14 @@ func (l *leader) converse(v *visit, own store.Summary) error {
 	if err != nil {
 		return err
 	}
-	if err := exchangeRepairs(v.link, l.store, own, v.Log, false); err != nil {
+	if _, err := exchangeRepairs(v.link, l.store, own, v.Log, false); err != nil {
 		return err
 	}
 	from, err := awaitRequest(v.link, l.store, common(own, v.Log))
 	if err != nil {
 		return err
 	}
-	if err := l.enrol(v, from); err != nil {
+	if err := l.enrol(v, from, own.Damaged); err != nil {
 		return err
 	}
 	return v.shipper.run(func(f frame, payload []byte) error {
@@ -213,14 +221,14 @@ func (l *leader) converse(v *visit, own store.Summary) error {
 
 // enrol puts a slave on the disk before it gets any entry, so that a start after a
 // power cut knows that it may have more.
-func (l *leader) enrol(v *visit, from int64) error {
+func (l *leader) enrol(v *visit, from int64, told []store.Range) error {
 	linger := asyncLinger
 	if l.config.Synchronous {
 		linger = 0
 	}
 	l.mu.Lock()
 	v.shipper = newShipper(v.link, l.store, from, linger)
-	_, v.knownDamage = l.store.Damage()
+	v.knownDamage = settledDamage(l.store, told)
 	l.set.join(v.ID, l.store.Progress().Written, time.Now())
 	l.mu.Unlock()
 	if err := l.recordSlaves(); err != nil {

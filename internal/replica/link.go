@@ -38,6 +38,7 @@ const (
 	kindData                          // source: log bytes from position on, perhaps none
 	kindConfirm                       // target: I have the log up to position
 	kindBadEntry                      // target: what you sent for position is damaged
+	kindMended                        // either: I have declined no repair before position
 	kindOffsets                       // slave: consumers' offsets, taken with my log at position
 )
 

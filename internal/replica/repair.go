@@ -1,25 +1,39 @@
 package replica
 
 import (
+	"errors"
+	"slices"
+
 	"github.com/apogee-mq/apogee/internal/store"
 )
 
 // exchangeRepairs lets each side of a new link mend the other's damage, the slave
-// sending first. Only the part that both logs share can be mended.
-func exchangeRepairs(l *link, st *store.Store, own, other store.Summary, isSlave bool) error {
+// sending first. Only the part that both logs share can be mended. It returns where
+// that part ends, which is earlier if the other side has had to decline a repair.
+func exchangeRepairs(l *link, st *store.Store, own, other store.Summary, isSlave bool) (same int64, err error) {
 	shared := store.Range{From: max(own.Start, other.Start), To: common(own, other)}
+	var declined int64
 	steps := []func() error{
-		func() error { return receiveRepairs(l, st, shared) },
+		func() (err error) {
+			declined, err = receiveRepairs(l, st, shared, own.Damaged)
+			return err
+		},
 		func() error { return sendRepairs(l, st, shared, other.Damaged) },
 	}
 	if isSlave {
 		steps[0], steps[1] = steps[1], steps[0]
 	}
 	l.timeout = slowStepTimeout
-	if err := steps[0](); err != nil {
-		return err
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return 0, err
+		}
 	}
-	return steps[1]()
+	if err := l.send(frame{kind: kindMended, position: declined}, nil); err != nil {
+		return 0, err
+	}
+	f, _, err := l.receive(nil, kindMended)
+	return min(f.position, shared.To), err
 }
 
 func sendRepairs(l *link, st *store.Store, shared store.Range, damaged []store.Range) error {
@@ -35,16 +49,37 @@ func sendRepairs(l *link, st *store.Store, shared store.Range, damaged []store.R
 	return l.send(frame{kind: kindEnd}, nil)
 }
 
-func receiveRepairs(l *link, st *store.Store, shared store.Range) error {
-	for {
+// receiveRepairs returns the first position whose repair it has declined, or else
+// the end of the shared part.
+func receiveRepairs(l *link, st *store.Store, shared store.Range, damaged []store.Range) (declined int64, err error) {
+	for declined = shared.To; ; {
 		f, run, err := l.receive(nil, kindPatch, kindEnd)
 		if err != nil || f.kind == kindEnd {
-			return err
+			return declined, err
 		}
-		if f.position >= shared.From && f.position+int64(len(run)) <= shared.To {
-			if err := st.Repair(f.position, run); err != nil {
-				return err
-			}
+		patched := store.Range{From: f.position, To: f.position + int64(len(run))}
+		if !within(patched, shared) || !within(patched, damaged...) {
+			return 0, errors.New("received a repair that was not asked for")
+		}
+		if err := st.Repair(f.position, run); errors.Is(err, store.ErrOffsetTaken) {
+			declined = min(declined, f.position)
+		} else if err != nil {
+			return 0, err
 		}
 	}
+}
+
+// within reports whether a range has a size, and lies in one of the others.
+func within(r store.Range, others ...store.Range) bool {
+	return r.From < r.To && slices.ContainsFunc(others, func(o store.Range) bool { return o.From <= r.From && r.To <= o.To })
+}
+
+// settledDamage returns the store's count of changes to its damage, or one that it
+// never has if more has been found since the other side was told.
+func settledDamage(st *store.Store, told []store.Range) int {
+	damaged, changes := st.Damage()
+	if slices.ContainsFunc(damaged, func(r store.Range) bool { return !within(r, told...) }) {
+		return -1
+	}
+	return changes
 }

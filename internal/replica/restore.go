@@ -120,13 +120,14 @@ func (r *restorer) take(a arrival, own store.Summary, longer bool) error {
 	if err := a.welcome(welcome{Restoring: true, Log: own}); err != nil {
 		return err
 	}
-	if err := exchangeRepairs(a.link, st, own, a.Log, false); err != nil {
+	same, err := exchangeRepairs(a.link, st, own, a.Log, false)
+	if err != nil {
 		return err
 	}
 	if !longer {
 		return replayRepairs(r.host)
 	}
-	if err := align(a.link, r.host, own, a.Log, r.config.Logger); err != nil {
+	if err := align(a.link, r.host, own, a.Log, same, r.config.Logger); err != nil {
 		return err
 	}
 	in, err := startReceiving(a.link, st, own.End)
@@ -140,7 +141,7 @@ func (r *restorer) take(a arrival, own store.Summary, longer bool) error {
 
 func (r *restorer) result() Restored {
 	own := r.host.Store().Summary()
-	result := Restored{Epoch: r.doubt.group.Epoch, Shortened: r.doubt.shortened && own.End > 0}
+	result := Restored{Epoch: r.doubt.group.Epoch, Shortened: r.doubt.mayHaveLost() && own.End > 0}
 	for _, h := range r.hellos {
 		if offsets, ok := h.offsetsFor(own); ok {
 			result.Offsets = append(result.Offsets, offsets)

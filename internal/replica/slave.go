@@ -84,8 +84,9 @@ func (s *Slave) visit(ctx context.Context) (soon bool, err error) {
 	if err == nil && w.Refusal != "" {
 		return w.Soon, fmt.Errorf("the master at %s says: %s", s.master, w.Refusal)
 	}
+	var same int64
 	if err == nil {
-		err = exchangeRepairs(l, st, own, w.Log, true)
+		same, err = exchangeRepairs(l, st, own, w.Log, true)
 	}
 	switch {
 	case err != nil:
@@ -94,8 +95,8 @@ func (s *Slave) visit(ctx context.Context) (soon bool, err error) {
 		return true, fmt.Errorf("the master at %s is taking this slave's log: %v", s.master, err) //nolint:errorlint // a slave that gives goes on serving
 	default:
 		handed()
-		if err = align(l, s.host, own, w.Log, s.config.Logger); err == nil {
-			err = s.follow(l, st, own.End, w)
+		if err = align(l, s.host, own, w.Log, same, s.config.Logger); err == nil {
+			err = s.follow(l, st, own, w)
 		}
 	}
 	return errors.Is(err, errRelink), fmt.Errorf("no link to the master at %s: %w", s.master, err)
@@ -130,14 +131,14 @@ func (s *Slave) restoreMaster(l *link, st *store.Store, agreed int64) error {
 	return newShipper(l, st, from, 0).run(func(frame, []byte) error { return nil })
 }
 
-func (s *Slave) follow(l *link, st *store.Store, end int64, w welcome) error {
+func (s *Slave) follow(l *link, st *store.Store, own store.Summary, w welcome) error {
 	if err := st.BeginRun(s.config.ID); err != nil {
 		return err
 	}
 	quorum := store.Quorum{Required: true, Confirmed: st.Committed()}
 	st.SetQuorum(quorum)
-	_, knownDamage := st.Damage()
-	r, err := startReceiving(l, st, end)
+	knownDamage := settledDamage(st, own.Damaged)
+	r, err := startReceiving(l, st, own.End)
 	if err != nil {
 		return err
 	}

@@ -177,8 +177,15 @@ func (s *Store) Intact(span Range, maxSize int, emit func(position int64, run []
 	return flush()
 }
 
-// Repair writes another replica's intact entries over damage.
+// ErrOffsetTaken means that a damaged message cannot be brought back, since a master
+// that could not read it has given its offset to another.
+var ErrOffsetTaken = errors.New("a later message has the damaged one's queue offset")
+
+// Repair writes another replica's intact entries over damage. If they have messages
+// that the index lacks, Update takes nothing more until the store is reopened.
 func (s *Store) Repair(position int64, run []byte) error {
+	s.writer.mu.Lock() // or an offset could be given away meanwhile
+	defer s.writer.mu.Unlock()
 	repaired := Range{From: position, To: position + int64(len(run))}
 	missed := missedMessages{store: s}
 	for at := position; at < repaired.To; {
@@ -194,6 +201,7 @@ func (s *Store) Repair(position int64, run []byte) error {
 	if err := s.log.Patch(position, run); err != nil {
 		return err
 	}
+	s.writer.following = s.writer.following || missed.any
 	s.damage.clear(repaired, missed.any)
 	s.config.Logger.Info("repaired the log from another replica", "file", s.log.Path(position), "positions", repaired.String())
 	return nil
@@ -216,10 +224,13 @@ func (m *missedMessages) addTimer(timer Timer) {
 }
 
 func (m *missedMessages) addMessage(q Queue, r message.Record, want index.Location) error {
-	if _, live := m.store.index.Next(q); !live || m.any {
+	if _, live := m.store.index.Next(q); !live {
 		return nil
 	}
 	at, err := m.store.index.Locate(nil, q, r.QueueOffset, r.QueueOffset+1, true)
-	m.any = err != nil || at[0] != want
+	if err == nil && at[0].Position > want.Position {
+		return ErrOffsetTaken
+	}
+	m.any = m.any || err != nil || at[0] != want
 	return nil
 }

@@ -1,0 +1,135 @@
+package store_test
+
+import (
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"testing"
+
+	"github.com/apogee-mq/apogee/internal/disk/crashfs"
+	"github.com/apogee-mq/apogee/internal/store"
+)
+
+// atEachStep runs change and closes the store. It returns the disk as a kill or a
+// power cut before each file operation would leave it, and lastly as a power cut
+// right after change does.
+func (r *rig) atEachStep(change func() error) (images []*crashfs.FS) {
+	var mu sync.Mutex
+	fs, random := r.fs(), rand.New(rand.NewPCG(1, 1))
+	fs.Intercept(func(crashfs.Op, string) error {
+		mu.Lock()
+		defer mu.Unlock()
+		images = append(images, fs.AfterKill(), fs.AfterPowerCut(random, 0), fs.AfterPowerCut(random, 0.5), fs.AfterPowerCut(random, 0.8))
+		return nil
+	})
+	r.must(change())
+	fs.Intercept(nil)
+	images = append(images, fs.AfterPowerCut(random, 0))
+	r.close()
+	return images
+}
+
+func (r *rig) expectNoDamage() {
+	r.t.Helper()
+	if r.Scrub(nil, true); len(r.Summary().Damaged) > 0 {
+		r.t.Fatalf("the log is damaged\n%s", &r.logged)
+	}
+}
+
+func TestCutSurvivesACrashAtEachStep(t *testing.T) {
+	for _, kept := range []int64{3, 50, 98} {
+		bubble(t, func(t *testing.T, r *rig) {
+			r.config.SyncFlush = true
+			r.start()
+			cut := r.fill(100)[kept]
+			images := r.atEachStep(func() error { return r.Cut(cut) })
+			for i, image := range images {
+				r.crash(image)
+				r.open()
+				_, end := r.Bounds(queue)
+				if end < kept || i == len(images)-1 && end != kept {
+					t.Fatalf("image %d of %d ends at offset %d, for a cut at %d", i, len(images), end, kept)
+				}
+				r.expectNoDamage()
+				// What was cut must not come back behind new entries of the same size.
+				r.fill(1)
+				r.crash(r.fs().AfterKill())
+				r.open()
+				r.expect(0, end+1)
+			}
+		})
+	}
+}
+
+func TestReplaceLeavesTheOldLogNothingOrTheCopy(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.start()
+		r.fill(100)
+		snapshot, needed, err := r.Export()
+		r.must(err)
+		var pieces [][]byte
+		for position, n := needed.From, 0; position < needed.To; position += int64(n) {
+			n, err = r.Ship(position, 5000, func(data []byte) error {
+				pieces = append(pieces, data)
+				return nil
+			})
+			r.must(err)
+		}
+		source := r.Summary().ID
+		r.crash(crashfs.New(ample))
+		r.start()
+		r.fill(40)
+		r.must(r.Sync())
+		old := r.Summary().ID
+
+		images := r.atEachStep(func() error {
+			return r.Replace(snapshot, func() (piece []byte, _ error) {
+				piece, pieces = pieces[0], pieces[1:]
+				return piece, nil
+			})
+		})
+		for _, image := range images {
+			r.crash(image)
+			r.open()
+			switch summary := r.Summary(); {
+			case summary.ID == old:
+				r.expect(0, 40)
+			case summary.ID == source:
+				r.expect(0, 100)
+			case summary.End != 0:
+				t.Fatalf("a new store ends at %d", summary.End)
+			}
+			r.expectNoDamage()
+		}
+		if r.Summary().ID != source {
+			t.Fatal("a power cut has undone the copy")
+		}
+	})
+}
+
+func TestRepairedMessageKeepsItsOffsetUntilTheReplay(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.start()
+		last := r.fill(3)[2]
+		r.must(r.Sync())
+		var intact []byte
+		_, err := r.Ship(last, segmentSize, func(data []byte) error {
+			intact = data
+			return nil
+		})
+		r.must(err)
+		r.crash(r.fs().AfterKill())
+		r.edit(r.files("log")[0], func(data []byte) []byte {
+			data[last+50] ^= 1
+			return data
+		})
+		r.open()
+		r.must(r.Repair(last, intact))
+		if _, err := r.send(queue, "usurper"); !errors.Is(err, store.ErrRefused) {
+			t.Fatalf("a send before the replay ends in %v", err)
+		}
+		r.close()
+		r.open()
+		r.expect(0, 3)
+	})
+}
