@@ -86,13 +86,14 @@ func TestTransaction(t *testing.T) {
 	forEach(t, allLibraries, func(t *testing.T, l *library) {
 		c := sharedCluster(t)
 		queue := c.newQueue(t)
-		producer := c.open(t, l, driver.Options{Role: driver.Producer, Transactional: true})
-		_, err := producer.Send(driver.Sync, nil, text(queue.Topic, "committed"))
+		producer := c.open(t, l, driver.Options{Role: driver.Transactor})
+		id, err := producer.Begin(text(queue.Topic, "committed"))
 		if !stockHasTransactions.applies(t) {
 			refusedAsUnsupported(t, c, queue, err, "transaction")
 			return
 		}
 		check(t, err)
+		check(t, producer.Decide(id, driver.Commit))
 		equal(t, "bodies", bodies(c.read(t, l, queue, 1)), []string{"committed"})
 	})
 }

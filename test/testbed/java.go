@@ -15,11 +15,27 @@ import (
 const (
 	Stock5 = "5.5.0" // servers, client and mqadmin
 	Stock4 = "4.9.8" // client and mqadmin; Maven cannot resolve its servers
+	// Spring is rocketmq-spring-boot-starter, which brings client 5.3.2, on Spring Boot.
+	Spring = "spring-2.3.6-boot-3.5.7"
 )
 
-var artifacts = map[string][]string{
-	Stock5: {"broker", "namesrv", "tools"},
-	Stock4: {"tools"},
+// dependencies holds the part of a Maven project that names each version's jars.
+var dependencies = map[string]string{
+	Stock5: stockModules(Stock5, "broker", "namesrv", "tools"),
+	Stock4: stockModules(Stock4, "tools"),
+	// As in an application, Spring Boot's parent picks the versions of shared libraries.
+	Spring: `<parent><groupId>org.springframework.boot</groupId>
+<artifactId>spring-boot-starter-parent</artifactId><version>3.5.7</version><relativePath/></parent>
+` + stockModules("2.3.6", "spring-boot-starter"),
+}
+
+func stockModules(version string, names ...string) string {
+	var list strings.Builder
+	for _, name := range names {
+		fmt.Fprintf(&list, "<dependency><groupId>org.apache.rocketmq</groupId>"+
+			"<artifactId>rocketmq-%s</artifactId><version>%s</version></dependency>\n", name, version)
+	}
+	return "<dependencies>\n" + list.String() + "</dependencies>"
 }
 
 const jdkAdvice = "install a JDK, version 17 or later"
@@ -27,8 +43,8 @@ const jdkAdvice = "install a JDK, version 17 or later"
 // Classpath returns the jars of a stock version as a Java class path. The
 // first call on a machine fetches them with Maven into the user's cache.
 func Classpath(ctx context.Context, version string) (string, error) {
-	if artifacts[version] == nil {
-		return "", fmt.Errorf("stock version %q is not supported: use %s or %s", version, Stock5, Stock4)
+	if dependencies[version] == "" {
+		return "", fmt.Errorf("stock version %q is not supported: use %s, %s or %s", version, Stock5, Stock4, Spring)
 	}
 	if err := requireTool("java", jdkAdvice); err != nil {
 		return "", err
@@ -47,16 +63,10 @@ func fetchJars(ctx context.Context, version, dir string) error {
 	if err := requireTool("mvn", "install Maven"); err != nil {
 		return err
 	}
-	var pom strings.Builder
-	pom.WriteString("<project><modelVersion>4.0.0</modelVersion><groupId>local</groupId>" +
-		"<artifactId>stock</artifactId><version>1</version><dependencies>\n")
-	for _, name := range artifacts[version] {
-		fmt.Fprintf(&pom, "<dependency><groupId>org.apache.rocketmq</groupId>"+
-			"<artifactId>rocketmq-%s</artifactId><version>%s</version></dependency>\n", name, version)
-	}
-	pom.WriteString("</dependencies></project>\n")
+	pom := "<project><modelVersion>4.0.0</modelVersion><groupId>local</groupId>" +
+		"<artifactId>stock</artifactId><version>1</version>" + dependencies[version] + "</project>\n"
 	path := filepath.Join(dir, "pom.xml")
-	if err := os.WriteFile(path, []byte(pom.String()), 0o600); err != nil {
+	if err := os.WriteFile(path, []byte(pom), 0o600); err != nil {
 		return err
 	}
 	return runTool(exec.CommandContext(ctx, "mvn", "-q", "-B", "-f", path, "dependency:copy-dependencies", "-DoutputDirectory="+dir))

@@ -33,7 +33,42 @@ func (c *Client) Send(mode SendMode, queue *Queue, messages ...Message) (Receipt
 	return *reply.Receipt, err
 }
 
-// Received returns all that a push or lite pull consumer has been handed.
+// Request sends a message and waits for a consumer's reply.
+func (c *Client) Request(message Message) (Message, error) {
+	reply, err := c.call(Request{Op: "request", Messages: []Message{message}})
+	if err != nil {
+		return Message{}, err
+	}
+	return *reply.Answer, nil
+}
+
+// Recall has a Java 5 producer cancel a timer, and returns its message's unique id.
+func (c *Client) Recall(topic, handle string) (string, error) {
+	reply, err := c.call(Request{Op: "recall", Topic: topic, Key: handle})
+	return reply.UniqueID, err
+}
+
+// Begin has a transactor send a half message, and returns its unique id. The
+// local transaction then runs until Decide.
+func (c *Client) Begin(message Message) (string, error) {
+	reply, err := c.call(Request{Op: "begin", Messages: []Message{message}})
+	return reply.UniqueID, err
+}
+
+// Decide ends a local transaction. The broker does not confirm the outcome.
+func (c *Client) Decide(uniqueID string, outcome Outcome) error {
+	_, err := c.call(Request{Op: "decide", Key: uniqueID, Outcome: outcome})
+	return err
+}
+
+// AnswerChecks sets a transactor's answer to every check-back, at first Unknown.
+func (c *Client) AnswerChecks(outcome Outcome) error {
+	_, err := c.call(Request{Op: "answerChecks", Outcome: outcome})
+	return err
+}
+
+// Received returns all that a push or lite pull consumer has been handed, or
+// that a transactor has been asked to check.
 func (c *Client) Received() []Delivery {
 	c.process.mu.Lock()
 	defer c.process.mu.Unlock()
@@ -124,4 +159,26 @@ func (c *Client) Brokers() ([]Broker, error) {
 func (c *Client) Producers(group, topic string) ([]string, error) {
 	reply, err := c.call(Request{Op: "producers", Group: group, Topic: topic})
 	return reply.Names, err
+}
+
+// FindByID asks a Java admin client for the message with an offset id or unique id.
+func (c *Client) FindByID(topic, id string) (Delivery, error) {
+	reply, err := c.call(Request{Op: "findById", Topic: topic, Key: id})
+	if err != nil {
+		return Delivery{}, err
+	}
+	return reply.Messages[0], nil
+}
+
+// FindByKey asks a Java admin client for up to count messages with a key, stored
+// between two times in Unix milliseconds. Finding none is an error.
+func (c *Client) FindByKey(topic, key string, count int, from, until int64) ([]Delivery, error) {
+	reply, err := c.call(Request{Op: "findByKey", Topic: topic, Key: key, Count: count, Time: from, Until: until})
+	return reply.Messages, err
+}
+
+// ResetOffsets has a Java admin client move a group to a time in Unix milliseconds.
+func (c *Client) ResetOffsets(group, topic string, time int64) error {
+	_, err := c.call(Request{Op: "resetOffsets", Group: group, Topic: topic, Time: time})
+	return err
 }

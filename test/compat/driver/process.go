@@ -3,6 +3,7 @@
 package driver
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -66,6 +68,12 @@ func (p *Process) Kill() {
 	<-p.exited
 }
 
+// Pause freezes the process and its clients with SIGSTOP.
+func (p *Process) Pause() error { return p.cmd.Process.Signal(syscall.SIGSTOP) }
+
+// Resume undoes Pause.
+func (p *Process) Resume() error { return p.cmd.Process.Signal(syscall.SIGCONT) }
+
 // Open creates and starts a client.
 func (p *Process) Open(options Options) (*Client, error) {
 	// A stock client without a name server asks a public host for one.
@@ -73,7 +81,7 @@ func (p *Process) Open(options Options) (*Client, error) {
 		return nil, errors.New("open client: Options.NameServers is empty")
 	}
 	name := "c" + strconv.Itoa(os.Getpid()) + "n" + strconv.FormatInt(clientCount.Add(1), 10)
-	c := &Client{Name: name, process: p}
+	c := &Client{Name: cmp.Or(options.Name, name), process: p}
 	if _, err := c.call(Request{Op: "open", Options: &options}); err != nil {
 		return nil, err
 	}

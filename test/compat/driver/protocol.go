@@ -26,10 +26,13 @@ type Request struct {
 	Topic    string    `json:"topic,omitempty"`
 	Group    string    `json:"group,omitempty"`
 	Broker   string    `json:"broker,omitempty"` // host:port
+	Key      string    `json:"key,omitempty"`    // a message's key, id or recall handle
+	Until    int64     `json:"until"`
+	Outcome  Outcome   `json:"outcome,omitempty"`
 }
 
 // Reply answers the request with the same ID. With ID 0 it is an event instead:
-// the consumer named Client was handed Messages.
+// the client named Client was handed Messages, to consume or to check.
 type Reply struct {
 	ID     int64  `json:"id"`
 	Client string `json:"client,omitempty"`
@@ -42,6 +45,8 @@ type Reply struct {
 	Brokers  []Broker   `json:"brokers,omitempty"`
 	Names    []string   `json:"names,omitempty"`
 	Offset   int64      `json:"offset"`
+	UniqueID string     `json:"uniqueId,omitempty"`
+	Answer   *Message   `json:"answer,omitempty"`
 }
 
 // Error is a failure as the stock client reported it to the application.
@@ -63,6 +68,18 @@ const (
 	LitePull Role = "lite"
 	Pull     Role = "pull"
 	Admin    Role = "admin"
+	// Transactor is a transactional producer. It reports each check-back.
+	Transactor Role = "transactor"
+)
+
+// Outcome is what a producer says of a transaction.
+type Outcome string
+
+// The outcomes.
+const (
+	Commit   Outcome = "commit"
+	Rollback Outcome = "rollback"
+	Unknown  Outcome = "unknown"
 )
 
 // StartPoint says where a group with no stored offset begins.
@@ -84,18 +101,26 @@ type Options struct {
 	// DefaultTimers keeps Java's 30 s route poll and heartbeat. The Go client's
 	// timers cannot be changed.
 	DefaultTimers bool `json:"defaultTimers"`
+	// Name gives a client the id of a former one. Without it, the id is new.
+	Name      string `json:"-"`
+	Namespace string `json:"namespace,omitempty"`
+	// Trace has a producer or push consumer send message traces.
+	Trace bool `json:"trace"`
 
 	// Compression is ZLIB, LZ4 or ZSTD. Without it, bodies are sent as they are.
 	Compression   string `json:"compression,omitempty"`
 	NoSendRetries bool   `json:"noSendRetries"`
-	// Transactional sends each message in a transaction, and commits it.
-	Transactional bool `json:"transactional"`
 
 	Topic     string     `json:"topic,omitempty"`
 	Tags      string     `json:"tags,omitempty"`
+	SQL       string     `json:"sql,omitempty"` // in place of Tags
 	Broadcast bool       `json:"broadcast"`
 	From      StartPoint `json:"from,omitempty"`
 	FromTime  int64      `json:"fromTime"`
+	// Orderly has a push consumer lock its queues, and retry a failure in place.
+	Orderly bool `json:"orderly"`
+	// ReplyPrefix has a push consumer answer each request, with this before its body.
+	ReplyPrefix string `json:"replyPrefix,omitempty"`
 	// Failures is how often a push consumer fails each message before it accepts it.
 	Failures          int `json:"failures"`
 	MaxReconsumeTimes int `json:"maxReconsumeTimes,omitempty"`
@@ -153,6 +178,8 @@ type Receipt struct {
 	OffsetID string `json:"offsetId"`
 	Queue    Queue  `json:"queue"`
 	Offset   int64  `json:"offset"`
+	// RecallHandle comes with a timer's receipt, in Java 5.
+	RecallHandle string `json:"recallHandle,omitempty"`
 }
 
 // Delivery is a message as a consumer sees it.

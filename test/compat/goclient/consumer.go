@@ -29,6 +29,7 @@ func consumerSettings(name string, options driver.Options) []consumer.Option {
 		consumer.WithNsResolver(resolver(options)),
 		consumer.WithInstance(name),
 		consumer.WithGroupName(options.Group),
+		consumer.WithNamespace(options.Namespace),
 		consumer.WithConsumerModel(model),
 		consumer.WithConsumeFromWhere(startPoints[options.From]),
 		consumer.WithConsumeTimestamp(time.UnixMilli(options.FromTime).UTC().Format("20060102150405")),
@@ -39,7 +40,10 @@ func consumerSettings(name string, options driver.Options) []consumer.Option {
 	return settings
 }
 
-func tagSelector(options driver.Options) consumer.MessageSelector {
+func selector(options driver.Options) consumer.MessageSelector {
+	if options.SQL != "" {
+		return consumer.MessageSelector{Type: consumer.SQL92, Expression: options.SQL}
+	}
 	return consumer.MessageSelector{Type: consumer.TAG, Expression: options.Tags}
 }
 
@@ -69,29 +73,6 @@ func queuesOf[State any](topic string, table map[primitive.MessageQueue]State) [
 	return queues
 }
 
-func openPush(name string, options driver.Options, report func([]*primitive.MessageExt)) (client, error) {
-	c, err := consumer.NewPushConsumer(consumerSettings(name, options)...)
-	if err != nil {
-		return nil, err
-	}
-	listener := func(ctx context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
-		report(messages)
-		if int(messages[0].ReconsumeTimes) >= options.Failures {
-			return consumer.ConsumeSuccess, nil
-		}
-		attempt, _ := primitive.GetConcurrentlyCtx(ctx)
-		attempt.DelayLevelWhenNextConsume = options.RetryDelayLevel
-		return consumer.ConsumeRetryLater, nil
-	}
-	if err := c.Subscribe(options.Topic, tagSelector(options), listener); err != nil {
-		return nil, err
-	}
-	return member{
-		assigned: func() []driver.Queue { return queuesOf(options.Topic, c.GetConsumerRunningInfo(false).MQTable) },
-		shutdown: c.Shutdown,
-	}, c.Start()
-}
-
 // openLitePull polls a pull consumer, which is this library's form of Java's
 // lite pull consumer.
 func openLitePull(name string, options driver.Options, report func([]*primitive.MessageExt)) (client, error) {
@@ -103,7 +84,7 @@ func openLitePull(name string, options driver.Options, report func([]*primitive.
 		err = c.Assign(options.Topic, []*primitive.MessageQueue{queue})
 		c.SeekOffset(queue, options.SeekTo)
 	} else {
-		err = c.Subscribe(options.Topic, tagSelector(options))
+		err = c.Subscribe(options.Topic, selector(options))
 	}
 	if err != nil {
 		return nil, err

@@ -49,6 +49,10 @@ func stockMessages(request driver.Request) []*primitive.Message {
 	return messages
 }
 
+func driverMessage(m *primitive.Message) driver.Message {
+	return driver.Message{Topic: m.Topic, Body: m.Body, Flag: m.Flag, Properties: m.GetProperties()}
+}
+
 func receipt(result *primitive.SendResult, err error) (driver.Reply, error) {
 	if err != nil {
 		return driver.Reply{}, err
@@ -66,7 +70,7 @@ func deliveries(messages []*primitive.MessageExt) []driver.Delivery {
 	var out []driver.Delivery
 	for _, m := range messages {
 		out = append(out, driver.Delivery{
-			Message:        driver.Message{Topic: m.Topic, Body: m.Body, Flag: m.Flag, Properties: m.GetProperties()},
+			Message:        driverMessage(&m.Message),
 			UniqueID:       m.MsgId,
 			OffsetID:       m.OffsetMsgId,
 			Broker:         m.Queue.BrokerName,

@@ -93,6 +93,8 @@ func (h *host) open(name string, options driver.Options) (client, error) {
 	switch options.Role {
 	case driver.Producer:
 		return openProducer(name, options)
+	case driver.Transactor:
+		return openTransactor(name, options, report)
 	case driver.Push:
 		return openPush(name, options, report)
 	case driver.LitePull:
@@ -107,6 +109,10 @@ func (h *host) open(name string, options driver.Options) (client, error) {
 
 func resolver(options driver.Options) primitive.NsResolver {
 	return primitive.NewPassthroughResolver(strings.Split(options.NameServers, ";"))
+}
+
+func traceConfig(options driver.Options) *primitive.TraceConfig {
+	return &primitive.TraceConfig{Access: primitive.Local, Resolver: resolver(options)}
 }
 
 func unsupported(request driver.Request) (driver.Reply, error) {

@@ -18,11 +18,14 @@ import (
 // sendTimeout is generous because tests share few cores with their servers.
 const sendTimeout = 10 * time.Second
 
-func openProducer(name string, options driver.Options) (client, error) {
+const replyTimeout = 30 * time.Second
+
+func producerSettings(name string, options driver.Options) ([]producer.Option, error) {
 	settings := []producer.Option{
 		producer.WithNsResolver(resolver(options)),
 		producer.WithInstanceName(name),
 		producer.WithGroupName(options.Group),
+		producer.WithNamespace(options.Namespace),
 		producer.WithSendMsgTimeout(sendTimeout),
 		producer.WithQueueSelector(chosenQueueOr{producer.NewRoundRobinQueueSelector()}),
 	}
@@ -36,16 +39,20 @@ func openProducer(name string, options driver.Options) (client, error) {
 	if options.NoSendRetries {
 		settings = append(settings, producer.WithRetry(0))
 	}
-	if options.Transactional {
-		p, err := rocketmq.NewTransactionProducer(committer{}, settings...)
-		if err != nil {
-			return nil, err
-		}
-		return transactionProducer{p}, p.Start()
+	if options.Trace {
+		settings = append(settings, producer.WithTrace(traceConfig(options)))
+	}
+	return settings, nil
+}
+
+func openProducer(name string, options driver.Options) (plainProducer, error) {
+	settings, err := producerSettings(name, options)
+	if err != nil {
+		return plainProducer{}, err
 	}
 	p, err := rocketmq.NewProducer(settings...)
 	if err != nil {
-		return nil, err
+		return plainProducer{}, err
 	}
 	return plainProducer{p}, p.Start()
 }
@@ -64,6 +71,13 @@ type plainProducer struct{ rocketmq.Producer }
 
 func (p plainProducer) serve(request driver.Request) (driver.Reply, error) {
 	ctx, messages := context.Background(), stockMessages(request)
+	if request.Op == "request" {
+		answer, err := p.Request(ctx, replyTimeout, messages[0])
+		if err != nil {
+			return driver.Reply{}, err
+		}
+		return driver.Reply{Answer: new(driverMessage(answer))}, nil
+	}
 	switch request.Mode {
 	case driver.Sync:
 		return receipt(p.SendSync(ctx, messages...))
@@ -87,27 +101,4 @@ func (p plainProducer) sendAndAwaitCallback(ctx context.Context, messages []*pri
 	}
 	o := <-done
 	return o.result, o.err
-}
-
-type transactionProducer struct{ rocketmq.TransactionProducer }
-
-func (p transactionProducer) serve(request driver.Request) (driver.Reply, error) {
-	if request.Mode != driver.Sync {
-		return unsupported(request)
-	}
-	result, err := p.SendMessageInTransaction(context.Background(), stockMessages(request)[0])
-	if err != nil {
-		return driver.Reply{}, err
-	}
-	return receipt(result.SendResult, nil)
-}
-
-type committer struct{}
-
-func (committer) ExecuteLocalTransaction(*primitive.Message) primitive.LocalTransactionState {
-	return primitive.CommitMessageState
-}
-
-func (committer) CheckLocalTransaction(*primitive.MessageExt) primitive.LocalTransactionState {
-	return primitive.CommitMessageState
 }

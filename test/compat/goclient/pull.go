@@ -18,10 +18,10 @@ func openPull(name string, options driver.Options) (client, error) {
 		return nil, err
 	}
 	// Only a subscription sets a filter, but it also pulls in the background.
-	if options.Tags == "" {
+	if options.Tags == "" && options.SQL == "" {
 		err = c.Assign(options.Topic, nil)
 	} else {
-		err = c.Subscribe(options.Topic, tagSelector(options))
+		err = c.Subscribe(options.Topic, selector(options))
 	}
 	if err != nil {
 		return nil, err

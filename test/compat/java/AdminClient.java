@@ -8,6 +8,7 @@ import org.apache.rocketmq.client.impl.MQClientManager;
 import org.apache.rocketmq.client.impl.factory.MQClientInstance;
 import org.apache.rocketmq.common.TopicConfig;
 import org.apache.rocketmq.common.constant.PermName;
+import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
 import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 
@@ -31,6 +32,10 @@ final class AdminClient implements Client {
             case "brokers" -> brokers();
             case "producers" -> producers(group, topic);
             case "committed" -> committed(group, Convert.stockQueue(request.getJSONObject("queue")));
+            case "findById" -> found(List.of(admin.viewMessage(topic, request.getString("key"))));
+            case "findByKey" -> found(admin.queryMessage(topic, request.getString("key"), request.getIntValue("count"),
+                    request.getLongValue("time"), request.getLongValue("until")).getMessageList());
+            case "resetOffsets" -> resetOffsets(group, topic, request.getLongValue("time"));
             default -> PullClient.lookUpOffset(admin, op, request);
         };
     }
@@ -38,6 +43,14 @@ final class AdminClient implements Client {
     @Override
     public void close() {
         admin.shutdown();
+    }
+
+    private static Map<String, Object> found(List<MessageExt> messages) {
+        return Map.of("messages", Convert.deliveries(messages));
+    }
+
+    private Map<String, Object> resetOffsets(String group, String topic, long time) throws Exception {
+        return Convert.queuesOf(topic, admin.resetOffsetByTimestamp(topic, group, time, true).keySet());
     }
 
     private Map<String, Object> createTopic(String broker, String topic, int queues) throws Exception {

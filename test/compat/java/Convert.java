@@ -1,3 +1,4 @@
+import com.alibaba.fastjson.JSON;
 import com.alibaba.fastjson.JSONObject;
 import java.net.InetSocketAddress;
 import java.net.SocketAddress;
@@ -54,6 +55,7 @@ final class Convert {
         json.put("offsetId", result.getOffsetMsgId());
         json.put("queue", queue(result.getMessageQueue()));
         json.put("offset", result.getQueueOffset());
+        json.put("recallHandle", ((JSONObject) JSON.toJSON(result)).get("recallHandle")); // 4.9 has no getter
         return Map.of("receipt", json);
     }
 
@@ -76,14 +78,24 @@ final class Convert {
         return Map.of("code", code, "text", String.join("; caused by ", texts));
     }
 
-    private static Map<String, Object> delivery(MessageExt message) {
+    static Map<String, Object> message(Message message) {
         Map<String, Object> json = new HashMap<>();
         json.put("topic", message.getTopic());
         json.put("body", Base64.getEncoder().encodeToString(message.getBody()));
         json.put("flag", message.getFlag());
         json.put("properties", message.getProperties());
-        json.put("uniqueId", message.getMsgId());
-        json.put("offsetId", ((MessageClientExt) message).getOffsetMsgId());
+        return json;
+    }
+
+    private static Map<String, Object> delivery(MessageExt message) {
+        Map<String, Object> json = message(message);
+        if (message instanceof MessageClientExt pulled) {
+            json.put("uniqueId", pulled.getMsgId());
+            json.put("offsetId", pulled.getOffsetMsgId());
+        } else { // a check-back
+            json.put("uniqueId", message.getTransactionId());
+            json.put("offsetId", message.getMsgId());
+        }
         json.put("brokerName", message.getBrokerName());
         json.put("queueId", message.getQueueId());
         json.put("offset", message.getQueueOffset());

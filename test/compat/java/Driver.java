@@ -75,6 +75,7 @@ public final class Driver {
         String role = options.getString("role");
         return switch (role) {
             case "producer" -> new ProducerClient(name, options);
+            case "transactor" -> new TransactorClient(name, options, report);
             case "push" -> new PushClient(name, options, report);
             case "lite" -> new LitePullClient(name, options, report);
             case "pull" -> new PullClient(name, options);

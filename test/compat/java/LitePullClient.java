@@ -25,7 +25,7 @@ final class LitePullClient implements Client {
         consumer.setAutoCommit(false);
         MessageQueue queue = Convert.stockQueue(options.getJSONObject("assign"));
         if (queue == null) {
-            consumer.subscribe(topic, Settings.tags(options));
+            consumer.subscribe(topic, Settings.selector(options));
             consumer.start();
         } else {
             consumer.start();

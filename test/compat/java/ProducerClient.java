@@ -4,18 +4,16 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
-import org.apache.rocketmq.client.producer.LocalTransactionState;
 import org.apache.rocketmq.client.producer.SendCallback;
 import org.apache.rocketmq.client.producer.SendResult;
-import org.apache.rocketmq.client.producer.TransactionListener;
-import org.apache.rocketmq.client.producer.TransactionMQProducer;
 import org.apache.rocketmq.common.MixAll;
 import org.apache.rocketmq.common.message.Message;
-import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
 
-/** A plain or transactional producer. */
+/** A plain producer. */
 final class ProducerClient implements Client {
+    private static final long REPLY_TIMEOUT_MILLIS = 30_000;
+
     private final DefaultMQProducer producer;
 
     ProducerClient(String name, JSONObject options) throws Exception {
@@ -35,21 +33,11 @@ final class ProducerClient implements Client {
 
     @Override
     public Map<String, Object> serve(String op, JSONObject request) throws Exception {
-        if (!"send".equals(op)) {
-            throw Client.unsupported(op);
-        }
-        MessageQueue queue = Convert.stockQueue(request.getJSONObject("queue"));
-        List<Message> messages =
-                request.getJSONArray("messages").stream().map(m -> Convert.stockMessage((JSONObject) m)).toList();
-        String mode = request.getString("mode") + (messages.size() > 1 ? " batch" : "");
-        Message first = messages.get(0);
-        return switch (mode) {
-            case "sync" -> Convert.receipt(sendSync(first, queue));
-            case "sync batch" ->
-                Convert.receipt(queue == null ? producer.send(messages) : producer.send(messages, queue));
-            case "async" -> Convert.receipt(sendAndAwaitCallback(first, queue));
-            case "oneway" -> sendOneWay(first, queue);
-            default -> throw Client.unsupported(mode);
+        return switch (op) {
+            case "send" -> send(request);
+            case "request" -> request(Convert.stockMessage(request.getJSONArray("messages").getJSONObject(0)));
+            case "recall" -> recall(request.getString("topic"), request.getString("key"));
+            default -> throw Client.unsupported(op);
         };
     }
 
@@ -58,11 +46,30 @@ final class ProducerClient implements Client {
         producer.shutdown();
     }
 
-    private SendResult sendSync(Message message, MessageQueue queue) throws Exception {
-        if (producer instanceof TransactionMQProducer) {
-            return producer.sendMessageInTransaction(message, null);
-        }
-        return queue == null ? producer.send(message) : producer.send(message, queue);
+    private Map<String, Object> send(JSONObject request) throws Exception {
+        MessageQueue queue = Convert.stockQueue(request.getJSONObject("queue"));
+        List<Message> messages =
+                request.getJSONArray("messages").stream().map(m -> Convert.stockMessage((JSONObject) m)).toList();
+        String mode = request.getString("mode") + (messages.size() > 1 ? " batch" : "");
+        Message first = messages.get(0);
+        return switch (mode) {
+            case "sync" -> Convert.receipt(queue == null ? producer.send(first) : producer.send(first, queue));
+            case "sync batch" ->
+                Convert.receipt(queue == null ? producer.send(messages) : producer.send(messages, queue));
+            case "async" -> Convert.receipt(sendAndAwaitCallback(first, queue));
+            case "oneway" -> sendOneWay(first, queue);
+            default -> throw Client.unsupported(mode);
+        };
+    }
+
+    private Map<String, Object> request(Message message) throws Exception {
+        return Map.of("answer", Convert.message(producer.request(message, REPLY_TIMEOUT_MILLIS)));
+    }
+
+    /** Uses reflection because 4.9 lacks the method. */
+    private Map<String, Object> recall(String topic, String handle) throws ReflectiveOperationException {
+        var recall = DefaultMQProducer.class.getMethod("recallMessage", String.class, String.class);
+        return Map.of("uniqueId", recall.invoke(producer, topic, handle));
     }
 
     private SendResult sendAndAwaitCallback(Message message, MessageQueue queue) throws Exception {
@@ -99,23 +106,6 @@ final class ProducerClient implements Client {
     private static synchronized DefaultMQProducer create(JSONObject options) {
         String codec = Objects.requireNonNullElse(options.getString("compression"), "ZLIB");
         System.setProperty(MixAll.MESSAGE_COMPRESS_TYPE, codec);
-        String group = options.getString("group");
-        return options.getBooleanValue("transactional") ? transactional(group) : new DefaultMQProducer(group);
-    }
-
-    private static DefaultMQProducer transactional(String group) {
-        TransactionMQProducer producer = new TransactionMQProducer(group);
-        producer.setTransactionListener(new TransactionListener() {
-            @Override
-            public LocalTransactionState executeLocalTransaction(Message message, Object argument) {
-                return LocalTransactionState.COMMIT_MESSAGE;
-            }
-
-            @Override
-            public LocalTransactionState checkLocalTransaction(MessageExt message) {
-                return LocalTransactionState.COMMIT_MESSAGE;
-            }
-        });
-        return producer;
+        return new DefaultMQProducer(options.getString("group"), options.getBooleanValue("trace"), null);
     }
 }

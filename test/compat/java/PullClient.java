@@ -2,6 +2,7 @@ import com.alibaba.fastjson.JSONObject;
 import java.util.Map;
 import org.apache.rocketmq.client.MQAdmin;
 import org.apache.rocketmq.client.consumer.DefaultMQPullConsumer;
+import org.apache.rocketmq.client.consumer.MessageSelector;
 import org.apache.rocketmq.client.consumer.PullResult;
 import org.apache.rocketmq.common.message.MessageQueue;
 
@@ -9,11 +10,11 @@ import org.apache.rocketmq.common.message.MessageQueue;
 @SuppressWarnings("deprecation")
 final class PullClient implements Client {
     private final DefaultMQPullConsumer consumer;
-    private final String tags;
+    private final MessageSelector selector;
     private final boolean longPolling;
 
     PullClient(String name, JSONObject options) throws Exception {
-        tags = Settings.tags(options);
+        selector = Settings.selector(options);
         longPolling = options.getLongValue("holdMillis") > 0;
         consumer = new DefaultMQPullConsumer(options.getString("group"));
         Settings.apply(consumer, name, options);
@@ -51,9 +52,9 @@ final class PullClient implements Client {
     }
 
     private Map<String, Object> pull(MessageQueue queue, long offset, int count) throws Exception {
-        PullResult result = longPolling
-                ? consumer.pullBlockIfNotFound(queue, tags, offset, count)
-                : consumer.pull(queue, tags, offset, count);
+        PullResult result = longPolling // for which 4.9 takes only tags
+                ? consumer.pullBlockIfNotFound(queue, selector.getExpression(), offset, count)
+                : consumer.pull(queue, selector, offset, count);
         return Map.of(
                 "status", result.getPullStatus().name(),
                 "next", result.getNextBeginOffset(),

@@ -1,20 +1,27 @@
 import com.alibaba.fastjson.JSONObject;
+import java.nio.charset.StandardCharsets;
 import java.util.List;
 import java.util.Map;
 import java.util.function.Consumer;
+import java.util.function.Predicate;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
+import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
+import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
+import org.apache.rocketmq.client.utils.MessageUtil;
 import org.apache.rocketmq.common.message.MessageExt;
 
 /** A push consumer that reports every message, and fails it as often as it is told to. */
 final class PushClient implements Client {
+    private static final long SUSPEND_MILLIS = 10;
+
     private final DefaultMQPushConsumer consumer;
     private final String topic;
 
     PushClient(String name, JSONObject options, Consumer<List<MessageExt>> report) throws Exception {
         topic = options.getString("topic");
-        consumer = new DefaultMQPushConsumer(options.getString("group"));
+        consumer = new DefaultMQPushConsumer(options.getString("group"), options.getBooleanValue("trace"), null);
         Settings.apply(consumer, name, options);
         consumer.setMessageModel(Settings.model(consumer.getMessageModel(), options));
         consumer.setConsumeFromWhere(Settings.startPoint(options));
@@ -25,15 +32,20 @@ final class PushClient implements Client {
         if (options.containsKey("maxReconsumeTimes")) {
             consumer.setMaxReconsumeTimes(options.getIntValue("maxReconsumeTimes"));
         }
-        consumer.subscribe(topic, Settings.tags(options));
-        consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
+        consumer.subscribe(topic, Settings.selector(options));
+        Predicate<List<MessageExt>> accept = messages -> {
             report.accept(messages);
-            if (messages.get(0).getReconsumeTimes() >= options.getIntValue("failures")) {
-                return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
+            if (options.containsKey("replyPrefix")) {
+                reply(messages.get(0), options.getString("replyPrefix"));
             }
-            context.setDelayLevelWhenNextConsume(options.getIntValue("retryDelayLevel"));
-            return ConsumeConcurrentlyStatus.RECONSUME_LATER;
-        });
+            return messages.get(0).getReconsumeTimes() >= options.getIntValue("failures");
+        };
+        if (options.getBooleanValue("orderly")) {
+            consumer.setSuspendCurrentQueueTimeMillis(SUSPEND_MILLIS);
+            consumer.registerMessageListener(orderly(accept));
+        } else {
+            consumer.registerMessageListener(concurrent(accept, options.getIntValue("retryDelayLevel")));
+        }
         consumer.start();
     }
 
@@ -50,5 +62,32 @@ final class PushClient implements Client {
     @Override
     public void close() {
         consumer.shutdown();
+    }
+
+    private static MessageListenerOrderly orderly(Predicate<List<MessageExt>> accept) {
+        return (messages, context) -> accept.test(messages)
+                ? ConsumeOrderlyStatus.SUCCESS
+                : ConsumeOrderlyStatus.SUSPEND_CURRENT_QUEUE_A_MOMENT;
+    }
+
+    private static MessageListenerConcurrently concurrent(Predicate<List<MessageExt>> accept, int retryDelayLevel) {
+        return (messages, context) -> {
+            if (accept.test(messages)) {
+                return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
+            }
+            context.setDelayLevelWhenNextConsume(retryDelayLevel);
+            return ConsumeConcurrentlyStatus.RECONSUME_LATER;
+        };
+    }
+
+    @SuppressWarnings("deprecation")
+    private void reply(MessageExt request, String prefix) {
+        byte[] body = (prefix + new String(request.getBody(), StandardCharsets.UTF_8)).getBytes(StandardCharsets.UTF_8);
+        var producer = consumer.getDefaultMQPushConsumerImpl().getmQClientFactory().getDefaultMQProducer();
+        try {
+            producer.send(MessageUtil.createReplyMessage(request, body), Settings.TIMEOUT_MILLIS);
+        } catch (Exception e) {
+            e.printStackTrace(); // the requester's timeout fails the test
+        }
     }
 }

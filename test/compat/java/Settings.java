@@ -1,6 +1,7 @@
 import com.alibaba.fastjson.JSONObject;
 import java.util.Objects;
 import org.apache.rocketmq.client.ClientConfig;
+import org.apache.rocketmq.client.consumer.MessageSelector;
 import org.apache.rocketmq.common.UtilAll;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 
@@ -15,9 +16,11 @@ final class Settings {
     }
 
     /** Gives a client its own connections, by a name of its own, and shortens its timers. */
+    @SuppressWarnings("deprecation") // 5.x's other kind of namespace needs a proxy
     static void apply(ClientConfig client, String name, JSONObject options) {
         client.setNamesrvAddr(options.getString("nameServers"));
         client.setInstanceName(name);
+        client.setNamespace(options.getString("namespace"));
         client.setVipChannelEnabled(options.getBooleanValue("vipChannel"));
         client.setMqClientApiTimeout(TIMEOUT_MILLIS);
         if (!options.getBooleanValue("defaultTimers")) {
@@ -27,8 +30,11 @@ final class Settings {
         }
     }
 
-    static String tags(JSONObject options) {
-        return Objects.requireNonNullElse(options.getString("tags"), "*");
+    static MessageSelector selector(JSONObject options) {
+        if (options.containsKey("sql")) {
+            return MessageSelector.bySql(options.getString("sql"));
+        }
+        return MessageSelector.byTag(Objects.requireNonNullElse(options.getString("tags"), "*"));
     }
 
     static ConsumeFromWhere startPoint(JSONObject options) {
