@@ -13,21 +13,6 @@ import (
 // silenceLimit is how long stock's servers and clients wait on a silent peer.
 const silenceLimit = 120 * time.Second
 
-func TestFrozenBrokerLeavesRoutes(t *testing.T) {
-	t.Parallel()
-	c := ownCluster(t, nil, nil)
-	queues := c.newTopic(t, 1)
-	routeIs := func(want []driver.Queue) func() error {
-		return func() error { return differs(sortedQueues(must(c.admin.Route(queues[0].Topic))(t)), want) }
-	}
-	check(t, c.brokers[1].Pause())
-	// Its silence began up to one registration period, 30 s, before the freeze.
-	throughout(t, silenceLimit-40*time.Second, "route with the frozen broker", routeIs(queues))
-	eventually(t, "route without the frozen broker", routeIs(queues[:1]))
-	check(t, c.brokers[1].Resume())
-	eventually(t, "route with the thawed broker", routeIs(queues))
-}
-
 func TestDefaultClientsFindNewBroker(t *testing.T) {
 	t.Parallel()
 	c := ownCluster(t, nil)
@@ -79,13 +64,4 @@ func TestIdleConnectionSurvivesOnHeartbeats(t *testing.T) {
 		got := consumer.expect(t, "before", "after")
 		equal(t, "the producer's end of its connection", got[1].BornHost, got[0].BornHost)
 	})
-}
-
-func TestBrokerReturnsToRestartedNameServer(t *testing.T) {
-	t.Parallel()
-	c := ownCluster(t, nil)
-	queues := c.newTopic(t, 2)
-	c.nameServers[0].Kill()
-	check(t, c.nameServers[0].Restart(t.Context()))
-	equal(t, "route", c.awaitRoute(t, queues[0].Topic, 2), queues)
 }

@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -19,22 +16,9 @@ import (
 
 func TestBrokerAdvertisesHostName(t *testing.T) {
 	t.Parallel()
-	c := ownCluster(t)
-	dir := filepath.Join(c.dir, "broker-a")
-	broker := must(must(product())(t).NewBroker(dir, brokerConfig("broker-a", nil), c.nameServers...))(t)
-	t.Cleanup(broker.Close)
-	// The testbed always advertises an address, and waits to see that in the routes.
-	file := filepath.Join(dir, "broker.conf")
-	config := regexp.MustCompile(`brokerIP1.*`).ReplaceAll(must(os.ReadFile(file))(t), []byte("brokerIP1=localhost"))
-	check(t, os.WriteFile(file, config, 0o600))
-	check(t, broker.Start())
-
-	port := netip.MustParseAddrPort(broker.Addr()).Port()
-	within(t, 2*patience, "brokers", func() error {
-		check(t, broker.Err())
-		want := driver.Broker{Cluster: "DefaultCluster", Name: "broker-a", Addr: fmt.Sprint("localhost:", port)}
-		return differs(must(c.admin.Brokers())(t), []driver.Broker{want})
-	})
+	c := ownCluster(t, testbed.Config{"brokerIP1": "localhost"})
+	port := netip.MustParseAddrPort(c.brokers[0].Addr()).Port()
+	equal(t, "broker", c.onlyBroker(t), driver.Broker{Cluster: "DefaultCluster", Name: "broker-a", Addr: fmt.Sprint("localhost:", port)})
 	eachOf(t, allLibraries, func(t *testing.T, l *library) {
 		queue := c.newQueue(t)
 		sent := c.producer(t, l).fill(t, "m", 3, queue)

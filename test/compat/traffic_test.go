@@ -31,7 +31,25 @@ type client struct {
 // open starts a client, in a new group unless options name one.
 func (c *cluster) open(t *testing.T, l *library, options driver.Options) client {
 	t.Helper()
-	return c.openIn(t, l.process(t), options)
+	p := l.process(t)
+	if l != golang {
+		once, _ := warmUps.LoadOrStore(p, new(sync.Once))
+		once.(*sync.Once).Do(func() { c.warmUp(t, p) })
+	}
+	return c.openIn(t, p, options)
+}
+
+// warmUps has a *sync.Once for each shared JVM.
+var warmUps sync.Map
+
+// warmUp has a JVM load the classes for a route. On busy cores that can take longer
+// than the 3 s for which a first send waits, which then goes by the route of the
+// template topic, to a queue that may not exist.
+func (c *cluster) warmUp(t *testing.T, p *driver.Process) {
+	t.Helper()
+	admin := c.openIn(t, p, driver.Options{Role: driver.Admin})
+	_, _ = admin.Route("TBW102") // a refusal loads most of them too
+	check(t, admin.close())
 }
 
 func (c *cluster) openIn(t *testing.T, p *driver.Process, options driver.Options) client {
