@@ -114,12 +114,15 @@ func TestLateSlaveHasAMessageWhoseOffsetWasGivenAway(t *testing.T) {
 	master, slave := g.pair()
 	sent := master.store("sent", 3)
 	master.agreesWith(slave)
-	slave.unplug()
-	masterDisk, slaveDisk := master.kill(), slave.stop()
+	masterDisk, slaveDisk := master.fs.AfterKill(), slave.stop()
+	master.stop()
 	flipBit(t, masterDisk, sent[2])
 	master = g.start(0, masterDisk, impatient)
 	more := master.store("more", 3)
 	master.holds(sent[:2], more)
+	// A snapshot now hides the damage from a start, so the scrub has to find it.
+	master = g.start(0, master.stop(), impatient)
+	master.awaitDamage(1)
 
 	slave = g.start(1, slaveDisk)
 	master.agreesWith(slave)

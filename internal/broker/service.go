@@ -96,7 +96,7 @@ func (s *service) start(h *host) {
 	s.every(stats.TickInterval, func() { d.recordTraffic(c.Identity.ID != wire.MasterID) })
 	var scrubbed time.Time
 	s.every(time.Second, func() { // only worth it where another replica can repair
-		if (!s.leading || len(h.master.Slaves()) > 0) && time.Since(scrubbed) > scrubInterval {
+		if time.Since(scrubbed) > scrubInterval && (!s.leading || len(d.store.Summary().Slaves) > 0) {
 			d.store.Scrub(s.ctx.Done(), !scrubbed.IsZero())
 			scrubbed = time.Now()
 		}
