@@ -1,7 +1,7 @@
 package broker_test
 
 import (
-	"slices"
+	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -39,6 +39,24 @@ func TestEachCopyThatSendOKPromisesStandsAlone(t *testing.T) {
 				alone := g.start(0, fs, impatient, mayLeadAlone, func(c *broker.Config) { c.NameServers = nil })
 				ledger.check(alone.await(wire.Leading, ""))
 			}
+		})
+	}
+}
+
+func TestSlavesDiskIsAwaitedOnlyUnderTheMastersSyncFlush(t *testing.T) {
+	for code, options := range map[wire.Code][]option{wire.Success: nil, wire.FlushSlaveTimeout: {syncFlush}} {
+		t.Run(fmt.Sprint("code ", code), func(t *testing.T) {
+			g := newReplicaSet(t, syncMaster, func(c *broker.Config) { c.Store.CommitTimeout = time.Second })
+			master, slave, hung := g.start(0, emptyDisk(), options...), g.start(1, emptyDisk()), make(chan struct{})
+			defer close(hung)
+			master.agreesWith(slave)
+			slave.fs.Intercept(func(op crashfs.Op, _ string) error {
+				if op == crashfs.OpSync {
+					<-hung
+				}
+				return nil
+			})
+			master.dial().expect(send("x", nil), code, "")
 		})
 	}
 }
@@ -141,7 +159,7 @@ func TestHungFsyncTakesTheBrokerOutOfTheRoutes(t *testing.T) {
 			eventually(t, "the slave stands in", func() bool { return hangs.Load() && routes()[0] == slave.address })
 			resume()
 			eventually(t, "the master is back", func() bool { return routes()[0] == master.address })
-			equal(t, "the master having its slave", slices.ContainsFunc(master.Status().Slaves, func(s wire.SlaveStatus) bool { return s.ID == 1 }), true)
+			master.agreesWith(slave)
 		})
 	}
 }

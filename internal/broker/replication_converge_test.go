@@ -3,6 +3,7 @@ package broker_test
 import (
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -241,4 +242,53 @@ func TestWipedMasterIsNotContentWithAStaleSlave(t *testing.T) {
 	master.await(wire.Recovering, "waiting for a slave that has the group's log")
 	master.agreesWith(stale, g.start(2, currentDisk))
 	master.holds(first, second)
+}
+
+// The old master has deleted segments that the group still has, and every snapshot
+// from before its tail.
+func TestOldMasterRejoinsAfterTrimmingAlone(t *testing.T) {
+	for name, tail := range map[string]int{"part of the shared log": 0, "all of it": 150} {
+		t.Run(name, func(t *testing.T) {
+			g := newReplicaSet(t, smallSegments, impatient)
+			master, slave := g.pair()
+			shared := master.store("shared", 150)
+			master.agreesWith(slave)
+			slaveDisk := slave.stop()
+			master = g.start(0, master.stop(), keepNothingOld)
+			master.store("tail", tail)
+			eventually(t, "retention has left one segment", func() bool {
+				bases, _ := journal.Bases(master.fs, logFolder)
+				return len(bases) == 1
+			})
+			old := master.stop()
+			master = g.start(0, slaveDisk)
+			more := master.store("more", 5)
+			slave = g.start(1, old)
+			master.agreesWith(slave)
+			slave.holds(shared, more)
+		})
+	}
+}
+
+func TestMasterStopsAtAnyStepOfARestore(t *testing.T) {
+	g := newReplicaSet(t, syncMaster, smallSegments)
+	master, slave := g.pair()
+	sent := master.store("sent", 100)
+	master.kill()
+	for steps := int64(1); steps < 100; steps += 9 {
+		var done atomic.Int64
+		master = g.start(0, emptyDisk())
+		master.fs.Intercept(func(crashfs.Op, string) error {
+			done.Add(1)
+			time.Sleep(time.Millisecond) // a slow disk, so that the stop comes midway
+			return nil
+		})
+		master.awaitStatus("has made some steps", func(s wire.BrokerStatus) bool { return done.Load() >= steps || s.State == wire.Leading })
+		fs := master.stop()
+		fs.Intercept(nil)
+		master = g.start(0, fs)
+		master.agreesWith(slave)
+		master.holds(sent)
+		master.kill()
+	}
 }

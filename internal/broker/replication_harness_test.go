@@ -222,7 +222,8 @@ func sameLog(a, b *crashfs.FS, end int64) bool {
 }
 
 func logBytes(fs *crashfs.FS, bases []int64, start, end int64) (all []byte) {
-	for i, bounds := 0, append(bases, end); i < len(bases); i++ {
+	bounds := slices.Concat(bases, []int64{end})
+	for i := range bases {
 		if size := min(bounds[i+1], end) - bases[i]; bases[i] >= start && size > 0 {
 			data, _ := disk.ReadFile(fs, journal.SegmentPath(logFolder, bases[i])) // a missing file shows as a difference
 			all = append(all, data[:min(size, int64(len(data)))]...)

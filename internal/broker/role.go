@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"maps"
 	"slices"
 
@@ -47,7 +48,7 @@ func (h *host) lead() error {
 		run := h.master.Lead(d.acceptOffsets)
 		h.serve(wire.Leading, "")
 		if run(h.ctx); h.ctx.Err() != nil {
-			return nil
+			return context.Cause(h.ctx)
 		}
 		if err := h.Reopen("replaying its log after damage", func(*store.Store) error { return nil }); err != nil {
 			return err

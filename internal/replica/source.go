@@ -89,7 +89,7 @@ func (s *shipper) run(heard func(frame, []byte) error) error {
 	default:
 		close(stop)
 		s.link.close()
-		<-shipped
+		_ = <-shipped //nolint:staticcheck // only that the link was closed
 	}
 	return err
 }

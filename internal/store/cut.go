@@ -28,8 +28,10 @@ func (s *Store) SaveTail(position int64) (string, error) {
 			return err
 		}
 		err := write(stamp{s.id, position}.seal(nil))
-		for n := 0; position < summary.End && err == nil; position += int64(n) {
+		for position < summary.End && err == nil {
+			var n int
 			n, err = s.Ship(position, 1<<20, write)
+			position += int64(n)
 		}
 		return err
 	})

@@ -232,5 +232,5 @@ func (m *missedMessages) addMessage(q Queue, r message.Record, want index.Locati
 		return ErrOffsetTaken
 	}
 	m.any = m.any || err != nil || at[0] != want
-	return nil
+	return nil //nolint:nilerr // reopening rebuilds an index that cannot be read
 }

@@ -68,12 +68,13 @@ func TestReplaceLeavesTheOldLogNothingOrTheCopy(t *testing.T) {
 		snapshot, needed, err := r.Export()
 		r.must(err)
 		var pieces [][]byte
-		for position, n := needed.From, 0; position < needed.To; position += int64(n) {
-			n, err = r.Ship(position, 5000, func(data []byte) error {
+		for position := needed.From; position < needed.To; {
+			n, err := r.Ship(position, 5000, func(data []byte) error {
 				pieces = append(pieces, data)
 				return nil
 			})
 			r.must(err)
+			position += int64(n)
 		}
 		source := r.Summary().ID
 		r.crash(crashfs.New(ample))
