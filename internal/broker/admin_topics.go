@@ -71,6 +71,11 @@ func (h topicAdmin) delete(s *session, req *wire.Command) error {
 	if err := topic.CheckEditable(name); err != nil {
 		return err
 	}
+	var queues []store.Queue
+	for id, t := int32(0), h.data.topics.Get(name); t != nil && id < t.Queues(); id++ {
+		queues = append(queues, t.Queue(id))
+	}
+	defer s.shared.lot.Wake(queues) // their pulls would wait for nothing
 	return h.change(s, req, func(tx *store.Tx) error { return h.data.topics.Delete(tx, name) })
 }
 

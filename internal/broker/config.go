@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/apogee-mq/apogee/internal/broker/txn"
 	"github.com/apogee-mq/apogee/internal/remoting"
 	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
@@ -48,6 +49,11 @@ type Messaging struct {
 	DefaultTopicQueues int
 	DelayLevels        []time.Duration // level 1 first
 	ClientTimeout      time.Duration
+	MaxTimerDelay      time.Duration
+	Recall             bool
+	SQL                bool
+	TraceTopic         string // empty if there is none
+	Transactions       txn.Rules
 }
 
 // Replication says how a broker works with the others of its group.

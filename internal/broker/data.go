@@ -13,6 +13,7 @@ import (
 	"github.com/apogee-mq/apogee/internal/broker/stats"
 	"github.com/apogee-mq/apogee/internal/broker/timer"
 	"github.com/apogee-mq/apogee/internal/broker/topic"
+	"github.com/apogee-mq/apogee/internal/broker/txn"
 	"github.com/apogee-mq/apogee/internal/replica"
 	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
@@ -20,30 +21,35 @@ import (
 
 // data is the store, and the tables that follow from its log.
 type data struct {
-	store    *store.Store
-	topics   *topic.Table
-	groups   *group.Table
-	offsets  *offset.Table
-	losses   *offset.Losses
-	schedule *timer.Schedule
-	access   *access.Rules
-	traffic  *stats.Table // in memory alone
+	store        *store.Store
+	topics       *topic.Table
+	groups       *group.Table
+	offsets      *offset.Table
+	losses       *offset.Losses
+	schedule     *timer.Schedule
+	transactions *txn.Table
+	locks        *group.Locks
+	access       *access.Rules
+	traffic      *stats.Table // in memory alone
 }
 
 func openData(config Config, members *group.Members, lot *pull.Lot) (d *data, err error) {
 	now := config.Store.Now().UnixMilli()
 	d = &data{
 		topics: topic.NewTable(now), groups: group.NewTable(now), offsets: offset.NewTable(), losses: offset.NewLosses(config.Store.Now),
-		schedule: timer.NewSchedule(), access: access.NewRules(config.Closed, config.Identity.ID == 0), traffic: stats.NewTable(time.Now()),
+		schedule: timer.NewSchedule(), transactions: txn.NewTable(), locks: group.NewLocks(time.Now),
+		access: access.NewRules(config.Closed, config.Identity.ID == 0), traffic: stats.NewTable(time.Now()),
 	}
 	config.Store.Following = true // a master, too, until it has restored
 	d.store, err = store.Open(config.Store, store.Features{
 		States: map[string]store.State{
-			"topics": d.topics, "groups": d.groups, "offsets": d.offsets, "losses": d.losses, "timers": d.schedule, "access": d.access,
+			"topics": d.topics, "groups": d.groups, "offsets": d.offsets, "losses": d.losses,
+			"timers": d.schedule, "transactions": d.transactions, "locks": d.locks, "access": d.access,
 		},
-		Unread:  func(ends map[store.Queue]int64) []string { return d.unread(ends, members.Subscribers()) },
-		Pending: d.schedule.Pending,
-		Grown:   lot.Wake,
+		Unread:    func(ends map[store.Queue]int64) []string { return d.unread(ends, members.Subscribers()) },
+		Pending:   d.schedule.Pending,
+		Undecided: d.transactions.Undecided, IsUndecided: d.transactions.IsUndecided,
+		Grown: lot.Wake,
 	})
 	return d, err
 }

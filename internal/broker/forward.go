@@ -16,7 +16,10 @@ const (
 )
 
 // forwarded are the requests that change or read what only the master knows for sure.
-var forwarded = []wire.Code{wire.QueryOffset, wire.CommitOffset, wire.SendBack, wire.LockQueues, wire.UnlockQueues}
+var forwarded = []wire.Code{
+	wire.QueryOffset, wire.CommitOffset, wire.SendBack, wire.EndTransaction, wire.LockQueues, wire.UnlockQueues,
+	wire.ViewMessage, wire.QueryMessages, // whose answers name the master
+}
 
 // forwarder passes requests from a slave to its master. For up to 30 s after a
 // master's return, clients' routes still show the slave in its place.

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/apogee-mq/apogee/internal/broker"
+	"github.com/apogee-mq/apogee/internal/broker/txn"
 	"github.com/apogee-mq/apogee/internal/disk"
 	"github.com/apogee-mq/apogee/internal/disk/crashfs"
 	"github.com/apogee-mq/apogee/internal/store"
@@ -56,7 +57,8 @@ func start(t *testing.T, options ...option) *server {
 		Identity: broker.Identity{Cluster: "east", Name: "broker-a", Address: address.String(), StoreHost: address},
 		Messaging: broker.Messaging{
 			MaxMessageSize: maxMessageSize, AutoCreateTopics: true, AutoCreateGroups: true,
-			DefaultTopicQueues: 8, ClientTimeout: time.Minute,
+			DefaultTopicQueues: 8, ClientTimeout: time.Minute, MaxTimerDelay: 366 * 24 * time.Hour, Recall: true, SQL: true,
+			Transactions: txn.Rules{Timeout: time.Hour, Interval: time.Hour, MaxChecks: 15},
 		},
 		Store: store.Config{
 			FS: crashfs.New(1 << 30), Dir: "/store", SegmentSize: 1 << 20,

@@ -23,6 +23,15 @@ type workers struct {
 
 func newWorkers() *workers { return &workers{slots: make(chan struct{}, diskWorkers)} }
 
+// do runs a job that must not be dropped with its connection.
+func (w *workers) do(job func()) { w.running.Go(func() { w.inSlot(job) }) }
+
+func (w *workers) inSlot(job func()) {
+	w.slots <- struct{}{}
+	job()
+	<-w.slots
+}
+
 var errTooManyRequests = wire.Errorf(wire.SystemBusy, "this connection has too many requests waiting; try again later")
 
 // jobs is one connection's queue of work that may wait for the disk.
@@ -53,9 +62,7 @@ func (j *jobs) work() {
 	for job := j.next(); job != nil; job = j.next() {
 		// A peer that does not read gets no more responses made, and holds no slot.
 		if j.conn.AwaitRoom() {
-			j.workers.slots <- struct{}{}
-			job()
-			<-j.workers.slots
+			j.workers.inSlot(job)
 		}
 	}
 }

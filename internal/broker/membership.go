@@ -2,9 +2,11 @@ package broker
 
 import (
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/broker/group"
+	"github.com/apogee-mq/apogee/internal/message"
 	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
@@ -14,12 +16,12 @@ const maxHeartbeatGroups = 10_000
 
 // membership serves the requests by which clients join groups and share out queues.
 type membership struct {
-	store   *store.Store
-	groups  groupPolicy
-	members *group.Members
-	locks   *group.Locks
-	routes  routeWaiter
-	logger  *slog.Logger
+	brokerName string
+	data       *data
+	groups     groupPolicy
+	members    *group.Members
+	routes     routeWaiter
+	logger     *slog.Logger
 }
 
 func (h membership) handlers() handlers {
@@ -47,7 +49,7 @@ func (h membership) heartbeat(s *session, req *wire.Command) error {
 	var changed []string
 	newRoutes := false
 	for _, consumer := range beat.Consumers {
-		config, newRoute, err := h.groups.admit(h.store, consumer.Group)
+		config, newRoute, err := h.groups.admit(h.data.store, consumer.Group)
 		if config == nil { // the client's other groups must not suffer
 			h.logger.Warn("a client cannot join its group", "client", who.ClientID, "cause", err)
 			continue
@@ -90,12 +92,12 @@ func (h membership) list(s *session, req *wire.Command) error {
 }
 
 // check lets a consumer learn at its start that its filter cannot be served.
-func (membership) check(s *session, req *wire.Command) error {
+func (h membership) check(s *session, req *wire.Command) error {
 	var asked wire.ClientCheck
 	if err := wire.Unmarshal(req.Body, &asked); err != nil {
 		return err
 	}
-	if err := group.Parse(asked.Subscription).Err; err != nil {
+	if err := h.members.Parse(asked.Subscription).Err; err != nil {
 		return err
 	}
 	return s.respond(req, nil)
@@ -106,12 +108,26 @@ func (h membership) lock(s *session, req *wire.Command) error {
 	if err := wire.Unmarshal(req.Body, &asked); err != nil {
 		return err
 	}
-	if h.groups.isSlave { // only one replica can know who holds a queue
-		asked.Queues = nil
+	asked.Queues = slices.DeleteFunc(asked.Queues, func(q wire.Queue) bool {
+		t := h.data.topics.Get(q.Topic)
+		return t == nil || q.ID < 0 || q.ID >= t.Queues() || q.BrokerName != h.brokerName
+	})
+	result := wire.LockResult{Granted: []wire.Queue{}}
+	if h.groups.isSlave { // only the master knows who holds a queue
+		return s.respond(req, wire.Marshal(result))
 	}
-	if req.Code == wire.UnlockQueues {
-		h.locks.Unlock(asked)
-		return s.respond(req, nil)
+	if err := message.CheckGroupName(asked.Group); err != nil || asked.ClientID == "" {
+		return wire.Errorf(wire.BadParameter, "a lock needs a group and a client id")
 	}
-	return s.respond(req, wire.Marshal(wire.LockResult{Granted: h.locks.Lock(asked, time.Now())}))
+	end, err := h.data.store.Update(func(tx *store.Tx) (err error) {
+		if req.Code == wire.UnlockQueues {
+			return h.data.locks.Unlock(tx, asked)
+		}
+		result.Granted, err = h.data.locks.Lock(tx, asked)
+		return err
+	})
+	if err == nil { // a successor must know of the lock before its owner does
+		s.acks.add(req, end, false).Body = wire.Marshal(result)
+	}
+	return err
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/apogee-mq/apogee/internal/broker/group"
 	"github.com/apogee-mq/apogee/internal/broker/pull"
 	"github.com/apogee-mq/apogee/internal/broker/stats"
-	"github.com/apogee-mq/apogee/internal/selector"
 	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
@@ -78,17 +77,13 @@ func (h *puller) pull(s *session, req *wire.Command) error {
 		return wire.Errorf(wire.BadParameter, "the topic %s has %d read queues on this broker, so no queue %d", t.Name, t.ReadQueues, queueID)
 	}
 	p.request.Queue, p.group = t.Queue(queueID), config
-	if p.request.Tags, err = h.filter(s, req, flags, config, t.Name); err != nil {
-		return err
+	filter := h.filter(s, req, flags, config, t.Name)
+	if p.request.Tags, p.request.SQL = filter.Tags, filter.SQL; filter.Err != nil {
+		return filter.Err
 	}
 	p.resp.RespondTo(req)
-	if h.data.losses.Recent() {
-		reader := h.data.reader(config.Name, h.members.Broadcaster(&s.client, config.Name), p.request.Queue)
-		if end, beyond := h.data.losses.Pulls(reader, p.asked); beyond {
-			oldest, newEnd := h.data.store.Bounds(p.request.Queue)
-			p.respond(pull.Result{Status: pull.OutOfRange, Next: end, Oldest: oldest, End: newEnd})
-			return nil
-		}
+	if p.redirect() {
+		return nil
 	}
 	// Only now: on waking, this offset would be older than the group's.
 	if flags&wire.PullCommits != 0 && commitOffset >= 0 {
@@ -101,23 +96,37 @@ func (h *puller) pull(s *session, req *wire.Command) error {
 	return nil
 }
 
-// filter returns the tags that a pull wants: its own, or its heartbeat's.
-func (h *puller) filter(s *session, req *wire.Command, flags int32, config *wire.GroupConfig, topic string) (*selector.Tags, error) {
+// filter returns what a pull wants: what it says itself, or its heartbeat's.
+func (h *puller) filter(s *session, req *wire.Command, flags int32, config *wire.GroupConfig, topic string) group.Subscription {
 	if flags&wire.PullHasSubscription != 0 {
-		own := group.Parse(wire.Subscription{Topic: topic, Expression: req.Fields.Get("subscription"), Type: req.Fields.Get("expressionType")})
-		return own.Tags, own.Err
+		return h.members.Parse(wire.Subscription{Topic: topic, Expression: req.Fields.Get("subscription"), Type: req.Fields.Get("expressionType")})
 	}
 	args := req.Args()
 	known, model, ok := h.members.Subscription(&s.client, config.Name, topic)
 	switch {
 	case !ok:
-		return nil, wire.Errorf(wire.NoSubscription, "no heartbeat has subscribed the group %s to %s yet", config.Name, topic)
+		known.Err = wire.Errorf(wire.NoSubscription, "no heartbeat has subscribed the group %s to %s yet", config.Name, topic)
 	case args.Int64Or("subVersion", 0) > known.Version:
-		return nil, wire.Errorf(wire.StaleSubscription, "no heartbeat has brought the newest subscription of the group %s to %s yet", config.Name, topic)
+		known.Err = wire.Errorf(wire.StaleSubscription, "no heartbeat has brought the newest subscription of the group %s to %s yet", config.Name, topic)
 	case model == wire.Broadcasting && !config.Broadcast:
-		return nil, wire.Errorf(wire.NoPermission, "the group %s may not broadcast: its consumeBroadcastEnable is false", config.Name)
+		known.Err = wire.Errorf(wire.NoPermission, "the group %s may not broadcast: its consumeBroadcastEnable is false", config.Name)
 	}
-	return known.Tags, known.Err
+	return known
+}
+
+// redirect answers with where the consumer must go on from, if its group has been
+// reset or the log has lost what it had read.
+func (p *openPull) redirect() bool {
+	name, q := p.group.Name, p.request.Queue
+	to, moved := p.data.offsets.Pulls(name, q, p.request.Offset, p.session)
+	if !moved && p.data.losses.Recent() {
+		to, moved = p.data.losses.Pulls(p.data.reader(name, p.members.Broadcaster(&p.session.client, name), q), p.asked)
+	}
+	if moved {
+		oldest, end := p.data.store.Bounds(q)
+		p.respond(pull.Result{Status: pull.OutOfRange, Next: to, Oldest: oldest, End: end})
+	}
+	return moved
 }
 
 // serve answers the pull, parks it, or passes it to a goroutine that may block.
@@ -171,6 +180,7 @@ func (p *openPull) resume() {
 		p.refuse(store.ErrNoTopic)
 	case p.data.access.Check(wire.PermRead) != nil:
 		p.refuse(p.data.access.Check(wire.PermRead))
+	case p.redirect():
 	case p.session.conn.BackedUp():
 		p.refuse(p.offload())
 	default:
@@ -206,7 +216,7 @@ func (p *openPull) respond(result pull.Result) {
 		p.session.conn.RespondWith(resp, result.Batch.Records, result.Batch.Release)
 		return
 	case result.Status == pull.OutOfRange:
-		resp.Code, resp.Remark = wire.PullOffsetMoved, "the offset is outside the queue"
+		resp.Code, resp.Remark = wire.PullOffsetMoved, "go on from nextBeginOffset"
 	case result.Status == pull.Filtered || result.Next != p.asked:
 		resp.Code = wire.PullRetry
 	default:

@@ -65,6 +65,7 @@ func (d *data) takeCharge(config Config, restored replica.Restored) error {
 	if last := d.store.LastRun(); !last.Clean || restored.Shortened {
 		d.store.SetQuorum(store.Quorum{})
 	}
+	d.locks.Resume(restored.Shortened && !config.Replication.Synchronous)
 	_, err := d.store.Update(func(tx *store.Tx) error {
 		if err := tx.StartEpoch(restored.Epoch); err != nil {
 			return err
@@ -104,7 +105,8 @@ func (d *data) guardReaders(tx *store.Tx, restored replica.Restored) error {
 
 // matchTopics makes the built-in topics match the config.
 func (d *data) matchTopics(tx *store.Tx, config Config) error {
-	for _, name := range []string{config.Identity.Cluster, config.Identity.Name} { // tools find brokers by these
+	// Tools find brokers by the first two, and repliers by the third.
+	for _, name := range []string{config.Identity.Cluster, config.Identity.Name, config.Identity.Cluster + "_REPLY_TOPIC", config.Messaging.TraceTopic} {
 		if message.CheckTopicName(name) != nil {
 			continue
 		}

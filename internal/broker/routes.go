@@ -28,9 +28,7 @@ func (r routeWaiter) then(s *session, answer func()) {
 // respond answers req once the routes are known and the log is committed up to end.
 func (r routeWaiter) respond(s *session, req *wire.Command, end int64) {
 	resp := req.Response()
-	r.then(s, func() {
-		s.shared.data.store.AfterCommit(store.Wait{Position: end}, func(err error) { s.finish(resp, err) })
-	})
+	r.then(s, func() { s.finishAfter(resp, store.Wait{Position: end}, nil) })
 }
 
 // announcer tells the name servers of topics, less the bits that the broker has closed.

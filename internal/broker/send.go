@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/apogee-mq/apogee/internal/broker/group"
 	"github.com/apogee-mq/apogee/internal/broker/stats"
 	"github.com/apogee-mq/apogee/internal/broker/topic"
 	"github.com/apogee-mq/apogee/internal/message"
@@ -19,33 +18,34 @@ type sender struct {
 	rules    Messaging
 	data     *data
 	groups   groupPolicy
-	locks    *group.Locks
+	now      func() time.Time
 	spread   func(wire.TopicConfig) // has the other masters create a topic too
 }
 
 func (h *sender) handlers() handlers {
-	return handlers{wire.Send: h.send, wire.SendV2: h.send, wire.SendBatch: h.send, wire.SendBack: h.sendBack}
+	return handlers{wire.Send: h.send, wire.SendV2: h.send, wire.SendBatch: h.send, wire.SendBack: h.sendBack, wire.Recall: h.recall}
 }
 
 // sendFields names the fields of a send. The Go client spells them out; Java
 // clients use letters.
 type sendFields struct {
-	topic, template, templateQueues, queueID, sysFlag, bornTime, flag, properties, reconsumeTimes, maxReconsumeTimes, batch string
+	group, topic, template, templateQueues, queueID, sysFlag, bornTime, flag, properties, reconsumeTimes, maxReconsumeTimes, batch string
 }
 
 var (
 	longSendFields = sendFields{
-		"topic", "defaultTopic", "defaultTopicQueueNums", "queueId", "sysFlag", "bornTimestamp", "flag",
+		"producerGroup", "topic", "defaultTopic", "defaultTopicQueueNums", "queueId", "sysFlag", "bornTimestamp", "flag",
 		"properties", "reconsumeTimes", "maxReconsumeTimes", "batch",
 	}
-	shortSendFields = sendFields{"b", "c", "d", "e", "f", "g", "h", "i", "j", "l", "m"}
+	shortSendFields = sendFields{"a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "l", "m"}
 )
 
 // outgoing is a message on its way into the log.
 type outgoing struct {
 	message.Record
 	topic *topic.Topic
-	delay time.Duration
+	due   int64 // when it stops waiting, or is first checked; 0 if it does not wait
+	half  bool  // it waits for its transaction
 	// sentBack lets it past a full disk, which its group could otherwise never free.
 	sentBack bool
 }
@@ -76,7 +76,7 @@ func (h *sender) send(s *session, req *wire.Command) error {
 	if len(m.Body) == 0 {
 		return wire.Errorf(wire.SystemError, "the message has no body")
 	}
-	asked, err := readProperties(&m.Record)
+	asked, err := h.readProperties(&m.Record)
 	if err != nil {
 		return err
 	}
@@ -97,14 +97,19 @@ func (h *sender) send(s *session, req *wire.Command) error {
 		asked.uniqueKey = message.AppendUniqueKey(nil, time.Now())
 		m.Properties = m.Properties.Add(message.PropUniqueKey, asked.uniqueKey)
 	}
-	h.delay(&m, asked.delayLevel)
+	h.postpone(&m, asked)
 	m.BodyCRC = message.Checksum(m.Body)
 	end, err := h.data.store.Update(func(tx *store.Tx) error { return h.append(tx, &m) })
 	if err != nil {
 		return err
 	}
 	h.data.traffic.Add(stats.Key{Kind: stats.Put, Topic: m.topic.ID}, 1, m.Size())
-	acknowledge(s.acks.add(req, end, true), &m.Record, asked.uniqueKey, m.Position)
+	resp := s.acks.add(req, end, true)
+	acknowledge(resp, &m.Record, asked.uniqueKey, m.Position)
+	if asked.deliverAt > 0 && h.rules.Recall {
+		timer := store.Timer{Due: m.due, ID: m.Position}
+		resp.Fields.Add("recallHandle", recallHandle{m.topic.Name, h.identity.Name, string(asked.uniqueKey), timer}.String())
+	}
 	return nil
 }
 
@@ -119,7 +124,7 @@ func (h *sender) checkAccess(req *wire.Command, isRetry bool) error {
 
 // aim finds the message's topic, creating it if it may, and checks its queue.
 func (h *sender) aim(req *wire.Command, names *sendFields, m *outgoing) (err error) {
-	if m.topic = h.data.topics.Find(m.Topic); m.topic == nil {
+	if m.topic = h.data.topics.Find(m.Topic); m.topic == nil || m.topic.Name == topic.AbandonedName {
 		if m.topic, err = h.autoCreate(req, names, string(m.Topic)); err != nil {
 			return err
 		}
@@ -171,15 +176,10 @@ func (h *sender) append(tx *store.Tx, m *outgoing) error {
 	if err := admit(tx, 1, m.Size()); err != nil {
 		return err
 	}
-	if m.delay == 0 {
-		return tx.Put(m.topic.ID, &m.Record)
+	if m.due != 0 {
+		return h.hold(tx, m)
 	}
-	// Retention has to copy what is pending, so the disk could never be freed of too much.
-	if _, pending := h.data.schedule.Backlog(); pending > h.data.store.DiskSize()/4 {
-		return wire.Errorf(wire.Unavailable, "delayed messages already take %d MiB, a quarter of the disk; wait for some to fall due", pending>>20)
-	}
-	// Now is rounded down, and a message must never be early.
-	return tx.Hold(m.topic.ID, &m.Record, tx.Now()+1+m.delay.Milliseconds())
+	return tx.Put(m.topic.ID, &m.Record)
 }
 
 // acknowledge fills in the response for the records at the given positions.

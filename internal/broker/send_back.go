@@ -5,7 +5,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"strings"
-	"time"
 
 	"github.com/apogee-mq/apogee/internal/broker/stats"
 	"github.com/apogee-mq/apogee/internal/broker/topic"
@@ -43,27 +42,34 @@ func (h *sender) sendBack(s *session, req *wire.Command) error {
 		maxRetries = config.MaxRetries
 	}
 	resp := req.Response()
-	respond := func(err error) { s.finish(resp, unlessAlone(err)) }
 	return s.jobs.add(func() {
-		m, err := h.failedMessage(position, originID)
-		if err != nil {
-			respond(err)
-			return
-		}
-		if level == 0 {
-			level = firstRetryLevel + int(max(m.ReconsumeTimes, 0))
-		}
-		dead := level < 0 || m.ReconsumeTimes >= maxRetries
-		m.ReconsumeTimes = min(m.ReconsumeTimes, math.MaxInt32-1) + 1
-		end, err := h.appendRetry(&m, config, level, dead)
-		if h.data.store.Flush(); err != nil {
-			respond(err)
-			return
-		}
+		end, err := h.retry(position, originID, config, level, maxRetries)
+		s.finishAfter(resp, store.Wait{Position: end, Messages: true}, err)
+	})
+}
+
+// retry appends a copy of a message to a group's retries or dead letters.
+func (h *sender) retry(position int64, originID string, config *wire.GroupConfig, level int, maxRetries int32) (end int64, err error) {
+	m, err := h.failedMessage(position, originID)
+	if err != nil {
+		return 0, err
+	}
+	if level == 0 {
+		level = firstRetryLevel + int(max(m.ReconsumeTimes, 0))
+	}
+	dead := level < 0 || m.ReconsumeTimes >= maxRetries
+	m.ReconsumeTimes = min(m.ReconsumeTimes, math.MaxInt32-1) + 1
+	if err := h.retarget(&m, config, dead); err != nil {
+		return 0, err
+	}
+	if !dead {
+		h.postpone(&m, wishes{delayLevel: level})
+	}
+	if end, err = h.data.store.Update(func(tx *store.Tx) error { return h.append(tx, &m) }); err == nil {
 		origin := cmp.Or(h.data.topics.Find(m.Properties.Get(message.PropRetryTopic)), m.topic)
 		h.data.traffic.Add(stats.Key{Kind: stats.SentBack, Topic: origin.ID, Group: config.Name}, 1, m.Size())
-		h.data.store.AfterCommit(store.Wait{Position: end, Messages: true}, respond)
-	})
+	}
+	return end, err
 }
 
 // failedMessage reads a message and marks it with where it came from.
@@ -89,16 +95,6 @@ func (h *sender) failedMessage(position int64, originID string) (outgoing, error
 	return m, nil
 }
 
-func (h *sender) appendRetry(m *outgoing, config *wire.GroupConfig, level int, dead bool) (end int64, err error) {
-	if err := h.retarget(m, config, dead); err != nil {
-		return 0, err
-	}
-	if !dead {
-		h.delay(m, level)
-	}
-	return h.data.store.Update(func(tx *store.Tx) error { return h.append(tx, m) })
-}
-
 // aimRetry is aim for a send to a retry topic.
 func (h *sender) aimRetry(req *wire.Command, names *sendFields, m *outgoing, asked *wishes) error {
 	config, err := h.groups.find(h.data.store, m.Topic[len(wire.RetryPrefix):])
@@ -111,9 +107,9 @@ func (h *sender) aimRetry(req *wire.Command, names *sendFields, m *outgoing, ask
 		return err
 	}
 	// An orderly consumer retries by itself, and sends only what it has given up on.
-	dead := m.ReconsumeTimes > maxRetries || h.locks.Held(config.Name, time.Now())
+	dead := m.ReconsumeTimes > maxRetries || h.data.locks.Held(config.Name)
 	if dead {
-		asked.delayLevel = 0
+		asked.delayLevel, asked.deliverAt, asked.transaction = 0, 0, false
 	} else if m.topic = h.data.topics.Find(m.Topic); m.topic != nil && m.checkQueue() == nil {
 		return nil
 	}
@@ -126,7 +122,7 @@ func (h *sender) retarget(m *outgoing, config *wire.GroupConfig, dead bool) erro
 	target := retryTopic(config)
 	if dead {
 		target = topic.Plain(wire.DeadLetterPrefix+config.Name, 1)
-		m.Properties = m.Properties.Without(delayProperties...)
+		m.Properties = m.Properties.Without(message.PropDelayLevel, message.PropRealTopic, message.PropRealQueue)
 	}
 	_, err := h.data.store.Update(func(tx *store.Tx) (err error) {
 		m.topic, err = h.data.topics.Ensure(tx, target)

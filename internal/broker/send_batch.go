@@ -14,7 +14,7 @@ const maxBatchItems = 1 << 17
 
 // sendBatch stores all of a batch, at consecutive offsets of one queue, or none.
 func (h *sender) sendBatch(s *session, req *wire.Command, names *sendFields, m *outgoing, asked wishes) error {
-	if asked.delayLevel > 0 || bytes.HasPrefix(m.Topic, []byte(wire.RetryPrefix)) {
+	if asked.waits() || bytes.HasPrefix(m.Topic, []byte(wire.RetryPrefix)) {
 		return errDelayedBatch
 	}
 	records, size, err := h.unpack(m.Record)
@@ -42,7 +42,7 @@ func (h *sender) sendBatch(s *session, req *wire.Command, names *sendFields, m *
 	return nil
 }
 
-var errDelayedBatch = wire.Errorf(wire.MessageIllegal, "a batch cannot be delayed or go to a retry topic; send such messages one by one")
+var errDelayedBatch = wire.Errorf(wire.MessageIllegal, "a batch cannot be delayed, be transactional or go to a retry topic; send such messages one by one")
 
 // unpack makes a record of each item, with the batch's header. The header's own
 // properties describe the batch, and are not stored.
@@ -58,11 +58,11 @@ func (h *sender) unpack(batch message.Record) (records []message.Record, size in
 		}
 		r := batch
 		r.Flag, r.Body, r.BodyCRC, r.Properties = item.Flag, item.Body, message.Checksum(item.Body), item.Properties
-		asked, err := readProperties(&r)
+		asked, err := h.readProperties(&r)
 		if err != nil {
 			return nil, 0, err
 		}
-		if asked.delayLevel > 0 {
+		if asked.waits() {
 			return nil, 0, errDelayedBatch
 		}
 		if need := len(item.Properties) + len(h.identity.Cluster) + 16; cap(properties) < need {

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -9,12 +10,14 @@ import (
 	"github.com/apogee-mq/apogee/internal/broker/pull"
 	"github.com/apogee-mq/apogee/internal/broker/stats"
 	"github.com/apogee-mq/apogee/internal/broker/timer"
+	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
 const (
 	// offsetLogInterval is how long an offset that nobody waits for stays out of the log.
 	offsetLogInterval = 200 * time.Millisecond
+	conflictInterval  = 2 * time.Second
 	scrubInterval     = 24 * time.Hour
 )
 
@@ -35,7 +38,7 @@ type service struct {
 }
 
 func openService(config Config) (s *service, err error) {
-	s = &service{members: group.NewMembers(), lot: pull.NewLot()}
+	s = &service{members: group.NewMembers(group.Parser{NoSQL: !config.Messaging.SQL}), lot: pull.NewLot()}
 	if s.data, err = openData(config, s.members, s.lot); err != nil {
 		return nil, err
 	}
@@ -70,46 +73,69 @@ func (h *host) serve(state wire.ReplicaState, problem string) {
 }
 
 func (s *service) start(h *host) {
-	c, d, locks, registrar := h.config, s.data, group.NewLocks(), h.registrar.Load()
+	c, d, registrar := h.config, s.data, h.registrar.Load()
 	s.leading = h.master != nil
 	announcer{d, registrar}.start()
 	routes, spreader := routeWaiter{registrar}, newSpreader(c, registrar)
 	groups := groupPolicy{table: d.groups, topics: d.topics, autoCreate: c.Messaging.AutoCreateGroups, isSlave: !s.leading}
+	resets, decisions := resetter{c.Identity.Name, d, s.members, s.lot}, transactions{c.Identity, d, s.members}
+	d.topics.OnRecreate(resets.restartReaders)
 	s.sessions = newSessions(d, s.members, s.lot,
-		(&sender{identity: c.Identity, rules: c.Messaging, data: d, groups: groups, locks: locks, spread: spreader.add}).handlers(),
+		(&sender{identity: c.Identity, rules: c.Messaging, data: d, groups: groups, now: c.Store.Now, spread: spreader.add}).handlers(),
+		decisions.handlers(),
+		newReplier(c.Identity, s.members).handlers(),
 		(&puller{data: d, groups: groups, members: s.members, lot: s.lot, isSlave: !s.leading, steer: h.steer}).handlers(),
 		offsetHandlers{d, groups, !s.leading}.handlers(),
-		membership{d.store, groups, s.members, locks, routes, c.Logger}.handlers(),
+		resets.handlers(),
+		finder{d, c.Identity.StoreHost}.handlers(),
+		membership{c.Identity.Name, d, groups, s.members, routes, c.Logger}.handlers(),
 		topicAdmin{c.Identity.Name, d, routes}.handlers(),
 		groupAdmin{d, s.members}.handlers(),
 		statsAdmin{c.Identity, d}.handlers(),
 		(&runtimeAdmin{config: c, data: d, started: time.Now()}).handlers(),
 		brokerAdmin{c, d, registrar, h.status}.handlers(),
 	)
-
-	s.every(c.Messaging.ClientTimeout/10, func() {
-		locks.Expire(time.Now())
-		for _, name := range s.members.Expire(time.Now().Add(-c.Messaging.ClientTimeout)) {
-			s.members.Rebalance(name)
-		}
-	})
-	s.every(stats.TickInterval, func() { d.recordTraffic(c.Identity.ID != wire.MasterID) })
-	var scrubbed time.Time
-	s.every(time.Second, func() { // only worth it where another replica can repair
-		if time.Since(scrubbed) > scrubInterval && (!s.leading || len(d.store.Summary().Slaves) > 0) {
-			d.store.Scrub(s.ctx.Done(), !scrubbed.IsZero())
-			scrubbed = time.Now()
-		}
-	})
+	s.startUpkeep(c)
 	if !s.leading {
 		h.forwarder.wrap(s.sessions.handlers)
 		return
 	}
+
+	// The store reports its own trouble with these.
+	s.every(offsetLogInterval, func() { _ = d.logOffsets() })
+	s.every(group.Lease/10, func() { _ = d.store.Commit(func(tx *store.Tx) error { return d.locks.Expire(tx) }) })
+	s.every(decisions.checker(c.Messaging.Transactions, c.Store.Now, c.Logger))
 	s.running.Go(func() { spreader.run(s.ctx) })
 	s.running.Go(func() {
 		timer.Deliverer{Schedule: d.schedule, Store: d.store, Now: c.Store.Now, Logger: c.Logger}.Run(s.ctx.Done())
 	})
-	s.every(offsetLogInterval, func() { _ = d.logOffsets() }) // the store reports its own trouble
+}
+
+// startUpkeep starts the periodic work that masters and slaves have in common.
+func (s *service) startUpkeep(c Config) {
+	s.every(c.Messaging.ClientTimeout/10, func() {
+		for _, name := range s.members.Expire(time.Now().Add(-c.Messaging.ClientTimeout)) {
+			s.members.Rebalance(name)
+		}
+	})
+	var reported []string
+	s.every(conflictInterval, func() {
+		conflicts := s.members.Conflicts()
+		for _, conflict := range conflicts {
+			if _, known := slices.BinarySearch(reported, conflict); !known {
+				c.Logger.Warn("a consumer group is set up wrongly", "conflict", conflict)
+			}
+		}
+		reported = conflicts
+	})
+	s.every(stats.TickInterval, func() { s.data.recordTraffic(c.Identity.ID != wire.MasterID) })
+	var scrubbed time.Time
+	s.every(time.Second, func() { // only worth it where another replica can repair
+		if time.Since(scrubbed) > scrubInterval && (c.Identity.ID != wire.MasterID || len(s.data.store.Summary().Slaves) > 0) {
+			s.data.store.Scrub(s.ctx.Done(), !scrubbed.IsZero())
+			scrubbed = time.Now()
+		}
+	})
 }
 
 func (s *service) every(interval time.Duration, work func()) {

@@ -37,7 +37,7 @@ func newSessions(d *data, members *group.Members, lot *pull.Lot, families ...han
 func (all *sessions) open(conn *remoting.Conn) *session {
 	s := &session{shared: all, conn: conn, acks: acks{conn: conn, store: all.data.store, times: &all.data.traffic.PutTimes}}
 	s.jobs = jobs{conn: conn, workers: all.workers}
-	s.client.Rebalance = func(group string) { conn.Notify(wire.NewRequest(wire.MembersChanged, "consumerGroup", group)) }
+	s.client.Peer = conn
 	return s
 }
 
@@ -110,6 +110,16 @@ func (s *session) finish(resp *wire.Command, err error) {
 		fail(resp, err)
 	}
 	s.conn.Respond(resp)
+}
+
+// finishAfter is finish for a change that has been appended, unless err says otherwise.
+func (s *session) finishAfter(resp *wire.Command, wait store.Wait, err error) {
+	in := s.shared.data.store
+	if in.Flush(); err != nil {
+		s.finish(resp, err)
+		return
+	}
+	in.AfterCommit(wait, func(err error) { s.finish(resp, unlessAlone(err)) })
 }
 
 // fail sets a response to the code that makes clients do the right thing about err.

@@ -21,6 +21,8 @@ func (h *host) status() wire.BrokerStatus {
 		Epoch: progress.Epoch, End: progress.Written, Committed: progress.Committed, Damaged: len(damaged),
 	}
 	s.PendingTimers, _ = d.schedule.Backlog()
+	s.OpenTransactions, _ = d.transactions.Backlog()
+	s.Conflicts = h.current.Load().members.Conflicts()
 	if progress.Written > 0 {
 		s.StoreID = progress.ID.String()
 	}

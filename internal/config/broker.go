@@ -61,6 +61,19 @@ type Messaging struct {
 	DefaultTopicQueues int
 	DelayLevels        []time.Duration // level 1 first
 	ClientTimeout      time.Duration
+	MaxTimerDelay      time.Duration
+	Recall             bool
+	SQL                bool
+	Trace              bool
+	TraceTopic         string
+	Transactions       Transactions
+}
+
+// Transactions says how producers are asked about those that they leave undecided.
+type Transactions struct {
+	Timeout   time.Duration // before the first check
+	Interval  time.Duration // between checks
+	MaxChecks int
 }
 
 const (
@@ -68,6 +81,8 @@ const (
 	largestMessage = 15 << 20
 	// longestRetention, in hours, stands for "for ever" and still fits a time.Duration.
 	longestRetention = 100 * 365 * 24
+	// longestTimer, in seconds, is a leap year.
+	longestTimer = 366 * 24 * 3600
 )
 
 // DefaultBroker returns the config of a broker with no file, environment or flags.
@@ -98,6 +113,11 @@ func DefaultBroker() Broker {
 				s, 5 * s, 10 * s, 30 * s, m, 2 * m, 3 * m, 4 * m, 5 * m, 6 * m, 7 * m, 8 * m, 9 * m, 10 * m, 20 * m, 30 * m, h, 2 * h,
 			},
 			ClientTimeout: 120 * s,
+			MaxTimerDelay: longestTimer * s,
+			Recall:        true,
+			SQL:           true,
+			TraceTopic:    "RMQ_SYS_TRACE_TOPIC",
+			Transactions:  Transactions{Timeout: 6 * s, Interval: 30 * s, MaxChecks: 15},
 		},
 		Replication: Replication{MinInSync: 2, SlaveReadLagPercent: 40},
 		Permission:  6,
@@ -173,6 +193,14 @@ func (c *brokerDraft) keys() []key {
 		{name: "defaultTopicQueueNums", value: integer(&msg.DefaultTopicQueues, 1, 65536)},
 		{name: "messageDelayLevel", value: delays(&msg.DelayLevels)},
 		{name: "channelExpiredTimeout", value: milliseconds(&msg.ClientTimeout, 100, math.MaxInt32)},
+		{name: "timerMaxDelaySec", value: loweredTo(longestTimer, seconds(&msg.MaxTimerDelay, 1, longestTimer))},
+		{name: "recallMessageEnable", value: boolean(&msg.Recall)},
+		{name: "enablePropertyFilter", value: boolean(&msg.SQL)},
+		{name: "traceTopicEnable", value: boolean(&msg.Trace)},
+		{name: "msgTraceTopicName", value: routeName(&msg.TraceTopic)},
+		{name: "transactionTimeOut", value: milliseconds(&msg.Transactions.Timeout, 0, math.MaxInt32)},
+		{name: "transactionCheckInterval", value: milliseconds(&msg.Transactions.Interval, 1, math.MaxInt32)},
+		{name: "transactionCheckMax", value: integer(&msg.Transactions.MaxChecks, 1, math.MaxInt32)},
 		// The bits 1 (inherit) and 8 (priority) close nothing.
 		{name: "brokerPermission", value: integer(&c.Permission, 0, 15), off: words("6", "7", "14", "15")},
 	}, c.replicationKeys(), brokerGuards(), sharedGuards())

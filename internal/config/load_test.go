@@ -79,6 +79,14 @@ autoCreateTopicEnable=false
 defaultTopicQueueNums=4
 messageDelayLevel=1s 2m 3h 4d
 channelExpiredTimeout=9000
+timerMaxDelaySec=600
+recallMessageEnable=false
+enablePropertyFilter=false
+traceTopicEnable=true
+msgTraceTopicName=traces
+transactionTimeOut=1000
+transactionCheckInterval=2000
+transactionCheckMax=3
 `)})
 	if err != nil || len(report.Warnings) > 0 {
 		t.Fatal(err, report.Warnings)
@@ -88,7 +96,10 @@ channelExpiredTimeout=9000
 		Identity{"east", "mq1.example.com", 0},
 		Network{"::1", 20911, "mq_1.internal", []string{"ns1:9876", "[::1]:9877"}, 15 * s, 61 * s},
 		Storage{filepath.Clean("/data/store"), filepath.Clean("/fast/log"), 65536, true, s / 5, 3 * s / 2, 0, []int{4, 16}, 60, 80, true, 3 * s},
-		Messaging{1024, false, true, 4, []time.Duration{s, 2 * time.Minute, 3 * time.Hour, 96 * time.Hour}, 9 * s},
+		Messaging{
+			1024, false, true, 4, []time.Duration{s, 2 * time.Minute, 3 * time.Hour, 96 * time.Hour}, 9 * s,
+			600 * s, false, false, true, "traces", Transactions{s, 2 * s, 3},
+		},
 		Replication{true, 3, 20920, "10.1.0.1", "", true, 10},
 		4,
 	}
@@ -174,7 +185,7 @@ func TestWarnings(t *testing.T) {
 		"enableDLedgerCommitLog=true":   "if you meant enableDLegerCommitLog",
 		"sendMessageThreadPoolNums=16":  "tunes RocketMQ's internals",
 		"JAVA_OPT=-Xmx1g":               "for the JVM",
-		"traceTopicEnable=true":         "does not support yet",
+		"enablePopMetrics=true":         "does not support yet",
 		"scanNotActiveBrokerInterval=1": "a key of `apogee namesrv`",
 		"listenPort=x\nLISTENPORT=2":    "b.conf:2: listenPort is a duplicate, and replaces the value from b.conf:1",
 		"export listenPort=1":           "listenPort is ignored: it is not at the start of the line",

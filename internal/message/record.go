@@ -27,7 +27,10 @@ const (
 // The bits of a record's SysFlag.
 const (
 	FlagCompressed  = 0x1
-	FlagTransaction = 0xC   // mask: prepared, committed or rolled back
+	FlagTransaction = 0xC // mask: prepared, committed or rolled back
+	FlagPrepared    = 0x4
+	FlagCommitted   = 0x8
+	FlagRolledBack  = 0xC
 	FlagCodec       = 0x700 // mask: how the body is compressed
 	flagBornHostV6  = 0x10
 	flagStoreHostV6 = 0x20

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/broker"
+	"github.com/apogee-mq/apogee/internal/broker/txn"
 	"github.com/apogee-mq/apogee/internal/config"
 	"github.com/apogee-mq/apogee/internal/disk"
 	"github.com/apogee-mq/apogee/internal/store"
@@ -53,7 +54,7 @@ func StartBroker(c config.Broker, logger *slog.Logger) (*Broker, error) {
 				Cluster: c.Identity.Cluster, Name: c.Identity.Name, ID: c.Identity.ID,
 				Address: address, StoreHost: netip.AddrPortFrom(ip, uint16(port)),
 			},
-			Messaging: broker.Messaging(c.Messaging), Replication: replication, Store: storeConfig(c.Storage, logger),
+			Messaging: messagingConfig(c.Messaging), Replication: replication, Store: storeConfig(c.Storage, logger),
 			Closed:      ^wire.Perm(c.Permission),
 			NameServers: c.Network.NameServers, ParseNameServers: config.ParseNameServers,
 			RegisterInterval: c.Network.RegisterInterval, IdleTimeout: c.Network.IdleTimeout,
@@ -90,6 +91,18 @@ func replicationConfig(c config.Broker, host string) (r broker.Replication, err 
 	}
 	r.Address = net.JoinHostPort(cmp.Or(c.Replication.AdvertisedHost, host), strconv.Itoa(r.Listener.Addr().(*net.TCPAddr).Port))
 	return r, nil
+}
+
+func messagingConfig(c config.Messaging) broker.Messaging {
+	m := broker.Messaging{
+		MaxMessageSize: c.MaxMessageSize, AutoCreateTopics: c.AutoCreateTopics, AutoCreateGroups: c.AutoCreateGroups,
+		DefaultTopicQueues: c.DefaultTopicQueues, DelayLevels: c.DelayLevels, ClientTimeout: c.ClientTimeout,
+		MaxTimerDelay: c.MaxTimerDelay, Recall: c.Recall, SQL: c.SQL, Transactions: txn.Rules(c.Transactions),
+	}
+	if c.Trace {
+		m.TraceTopic = c.TraceTopic
+	}
+	return m
 }
 
 func storeConfig(c config.Storage, logger *slog.Logger) store.Config {

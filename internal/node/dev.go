@@ -95,6 +95,7 @@ func (c *Cluster) add(dev Dev, i int) error {
 	if settings.Network.ListenPort = dev.BrokerPort; dev.BrokerPort != 0 {
 		settings.Network.ListenPort += i * devPortStep
 	}
+	settings.Messaging.Trace = true
 	settings.Replication.Synchronous = dev.Sync && who.ID == 0
 	name := fmt.Sprintf("%s-%d", who.Name, who.ID)
 	settings.Storage.Dir = filepath.Join(dev.Dir, name)

@@ -193,7 +193,7 @@ func (s *Store) Repair(position int64, run []byte) error {
 		if !intact {
 			return fmt.Errorf("the repair of log position %d is itself damaged", at)
 		}
-		if err := indexEntry(e, &missed); err != nil {
+		if err := indexEntry(e, &missed, new([]uint32)); err != nil {
 			return err
 		}
 		at = e.End()
@@ -223,7 +223,7 @@ func (m *missedMessages) addTimer(timer Timer) {
 	m.any = m.any || len(found) == 0 || found[0].Compare(timer) != 0
 }
 
-func (m *missedMessages) addMessage(q Queue, r message.Record, want index.Location) error {
+func (m *missedMessages) addMessage(q Queue, r message.Record, want index.Location, _ []uint32) error {
 	if _, live := m.store.index.Next(q); !live {
 		return nil
 	}

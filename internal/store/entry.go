@@ -38,6 +38,17 @@ const (
 	KindAccess    = journal.Kind(14)
 
 	kindSlaves = journal.Kind(15) // n × i64 broker id
+
+	// KindHalf is a message that awaits its transaction's outcome. It is laid out like
+	// KindHeld, due when it may first be checked. A later copy moves it.
+	KindHalf = journal.Kind(16)
+	// KindDecided is to KindHalf what KindReleased is to KindHeld.
+	KindDecided = journal.Kind(17)
+
+	// These are the owner's alone.
+	KindTransactions = journal.Kind(18)
+	KindRecall       = journal.Kind(19)
+	KindLocks        = journal.Kind(20)
 )
 
 const (
@@ -68,7 +79,7 @@ func Unpack(e Entry) (m Stored, ok bool) {
 	switch e.Kind {
 	case kindMessage:
 		m.Topic, m.Record = CutTopicID(e.Payload)
-	case KindHeld, KindCarried, KindReleased:
+	case KindHeld, KindCarried, KindReleased, KindHalf, KindDecided:
 		m.Topic, m.Record = CutTopicID(e.Payload)
 		m.Timer = Timer{Due: int64(be.Uint64(m.Record)), ID: int64(be.Uint64(m.Record[8:])), Position: e.Position}
 		m.Record = m.Record[timerSize:]

@@ -49,7 +49,16 @@ func (s *Store) MessageAt(position int64) (Message, error) {
 	return m, err
 }
 
-// HeldMessage returns the message that a timer stands for.
+// Inspect is MessageAt for an operator: it returns a message that waits, too.
+func (s *Store) Inspect(position int64) (Message, error) {
+	m, e, err := s.readMessage(position)
+	if err != nil || position < s.Committed() && (e.Kind == KindHeld || e.Kind == KindHalf) {
+		return m, err
+	}
+	return s.MessageAt(position)
+}
+
+// HeldMessage returns the message that a timer, or an open transaction, stands for.
 func (s *Store) HeldMessage(timer Timer) (Message, error) {
 	if timer.Position >= s.log.Written() { // a timer is known, and may be due, before it is written
 		if err := s.commits.write(); err != nil {
@@ -112,4 +121,22 @@ func (s *Store) Search(q Queue, time int64) (int64, error) {
 func (s *Store) StartsRecently(q Queue, window int64) (bool, error) {
 	at, err := s.locate(q, 0)
 	return at.Size > 0 && s.log.End()-at.Position <= window, err
+}
+
+// FindHeld is HeldMessage for a timer whose position is not known.
+func (s *Store) FindHeld(timer Timer) (m Message, err error) {
+	for range 2 { // retention may be carrying it forward
+		var found []Timer
+		found, err = s.index.Timers(Timer{Due: timer.Due, ID: timer.ID - 1}, 1, func(Timer) bool { return true })
+		if err == nil && (len(found) == 0 || found[0].Compare(timer) != 0) {
+			return m, ErrNoMessage
+		}
+		if err == nil {
+			m, err = s.HeldMessage(found[0])
+		}
+		if !errors.Is(err, ErrTrimmed) {
+			break
+		}
+	}
+	return m, err
 }

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 
 	"github.com/apogee-mq/apogee/internal/message"
-	"github.com/apogee-mq/apogee/internal/selector"
 	"github.com/apogee-mq/apogee/internal/store/index"
 )
 
@@ -17,6 +16,7 @@ type machine struct {
 	epoch   atomic.Uint64 // the last counter in history
 	index   *index.Index
 	states  map[string]State
+	keys    []uint32 // scratch space
 	// stray hears of a message whose topic is unknown, and reports whether to keep it.
 	stray func(TopicID, *message.Record) bool
 }
@@ -58,9 +58,9 @@ func (h history) bases() []int64 {
 func (m *machine) apply(e Entry) error {
 	switch e.Kind {
 	case kindMessage:
-		return indexEntry(e, m)
-	case KindHeld, KindCarried, KindReleased:
-		if err := indexEntry(e, m); err != nil {
+		return indexEntry(e, m, &m.keys)
+	case KindHeld, KindCarried, KindReleased, KindHalf, KindDecided:
+		if err := indexEntry(e, m, &m.keys); err != nil {
 			return err
 		}
 	case kindRoll:
@@ -83,7 +83,7 @@ func (m *machine) apply(e Entry) error {
 		for id := range slices.Chunk(e.Payload, 8) {
 			m.history.Slaves = append(m.history.Slaves, int64(be.Uint64(id)))
 		}
-	case KindGroup, KindDropGroup, KindOffsets, KindLoss, KindAccess:
+	case KindGroup, KindDropGroup, KindOffsets, KindLoss, KindAccess, KindTransactions, KindRecall, KindLocks:
 	default:
 		return fmt.Errorf("log position %d holds an entry of kind %d, which only a newer Apogee can read", e.Position, e.Kind)
 	}
@@ -99,52 +99,4 @@ func (m *machine) roll(base, now int64) {
 	m.history.Segments[len(m.history.Segments)-1].SealedAt = now
 	m.history.Segments = append(m.history.Segments, segmentInfo{Base: base})
 	m.index.Roll(base)
-}
-
-// indexer is the live index, or the table of a segment that is being rebuilt.
-type indexer interface {
-	addMessage(q Queue, r message.Record, at index.Location) error
-	addTimer(Timer)
-}
-
-func indexEntry(e Entry, into indexer) error {
-	stored, ok := Unpack(e)
-	if !ok || stored.Topic == 0 {
-		return nil
-	}
-	if e.Kind == KindHeld || e.Kind == KindCarried {
-		into.addTimer(stored.Timer)
-		return nil
-	}
-	var r message.Record
-	if err := decodeRecord(e, stored, &r); err != nil {
-		return err
-	}
-	size := int(e.End() - e.Position)
-	return into.addMessage(Queue{Topic: stored.Topic, ID: r.QueueID}, r, index.Location{
-		Position: e.Position, Size: size, RecordAt: size - len(stored.Record),
-		Tag: selector.HashTag(r.Properties.Get(message.PropTags)),
-	})
-}
-
-func (m *machine) addTimer(timer Timer) { m.index.AddTimer(timer) }
-
-func (m *machine) addMessage(q Queue, r message.Record, at index.Location) error {
-	if m.index.Add(q, r.QueueOffset, at) {
-		return nil
-	}
-	if m.stray != nil && m.stray(q.Topic, new(r)) && m.index.Add(q, r.QueueOffset, at) {
-		return nil
-	}
-	return fmt.Errorf("log position %d holds offset %d of %s queue %d, which does not follow from the entries before it",
-		at.Position, r.QueueOffset, string(r.Topic), q.ID)
-}
-
-type tableIndexer struct{ *index.Table }
-
-func (t tableIndexer) addTimer(timer Timer) { t.AddTimer(timer) }
-
-func (t tableIndexer) addMessage(q Queue, r message.Record, at index.Location) error {
-	t.Add(q, r.QueueOffset, at)
-	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/apogee-mq/apogee/internal/message"
 	"github.com/apogee-mq/apogee/internal/store/index"
 	"github.com/apogee-mq/apogee/internal/store/journal"
 )
@@ -46,7 +47,9 @@ type ReadRequest struct {
 	MaxCount int
 	MaxBytes int                   // exceeded only by a first message
 	Match    func(tag uint32) bool // nil matches all
-	MayBlock bool                  // whether the read may wait for the disk
+	// Filter, if set, picks among those that match. Next moves past the others.
+	Filter   func(message.Properties) bool
+	MayBlock bool // whether the read may wait for the disk
 }
 
 // Batch is the result of a read.
@@ -99,10 +102,17 @@ func (b *Batch) release() {
 func (s *Store) Read(req ReadRequest) (*Batch, error) {
 	b := newBatch(s.log)
 	err := s.find(b, req)
-	if err == nil && !b.view() {
-		if err = ErrWouldBlock; req.MayBlock {
+	if err == nil && len(b.found) > 0 && (req.Filter != nil || !b.view()) {
+		if err = ErrWouldBlock; req.MayBlock || req.Filter != nil && s.IsRecent(b.found[0].Position) {
 			err = s.load(b)
 		}
+	}
+	if err == nil && req.Filter != nil {
+		b.Records = slices.DeleteFunc(b.Records, func(encoded []byte) bool {
+			var r message.Record
+			_, err := r.Decode(encoded)
+			return err == nil && !req.Filter(r.Properties)
+		})
 	}
 	if err != nil {
 		b.release()
@@ -113,6 +123,10 @@ func (s *Store) Read(req ReadRequest) (*Batch, error) {
 	}
 	return b, nil
 }
+
+// IsRecent reports whether a position is taken to be in memory, so that reading it
+// does not wait for the disk.
+func (s *Store) IsRecent(position int64) bool { return s.log.IsRecent(position) }
 
 // find picks the messages from the index.
 func (s *Store) find(b *Batch, req ReadRequest) (err error) {

@@ -42,8 +42,9 @@ func (s *Store) recover(config Config, dirs folders, features Features) error {
 	s.index = index.New(index.Config{
 		FS: config.FS, Dir: dirs.index, Salt: uint64(s.salt), Logger: config.Logger,
 		Scan: func(from, to int64, into *index.Table) error {
+			var keys []uint32
 			return s.log.Walk(journal.Range{From: from, To: to}, journal.Visitor{
-				Entry:  func(e Entry) error { return indexEntry(e, tableIndexer{into}) },
+				Entry:  func(e Entry) error { return indexEntry(e, tableIndexer{into}, &keys) },
 				Damage: s.damage.note,
 			})
 		},

@@ -94,6 +94,12 @@ func (r *retainer) removeOldest(shape history, p pressure) (progress bool, err e
 	if err != nil {
 		return false, err
 	}
+	if end := r.writer.log.End(); r.features.Undecided != nil {
+		if !sealedAt.IsZero() {
+			end = shape.Segments[1].Base
+		}
+		oldest.Timers = append(oldest.Timers, r.features.Undecided(end)...)
+	}
 	unread := r.features.Unread(oldest.Ends)
 	switch {
 	case verdict == deleteIfRead && len(unread) > 0:
@@ -104,7 +110,7 @@ func (r *retainer) removeOldest(shape history, p pressure) (progress bool, err e
 	}
 	end := shape.Segments[1].Base
 	if carried, err := r.carry(oldest.Timers, end-shape.start(), sealedAt); err != nil || !carried {
-		holders = []string{"delayed messages"}
+		holders = []string{"delayed messages and open transactions"}
 		return false, err
 	}
 	file := r.writer.log.Path(shape.start())
@@ -131,7 +137,7 @@ func (r *retainer) seal(base int64, oldest index.Oldest) (bool, error) {
 	return err == nil, err
 }
 
-// carry copies pending timers to the end of the log. It declines if they are most
+// carry copies pending timers and half messages to the end of the log. It declines if they are most
 // of a young segment: that would free nothing, and go round for ever.
 func (r *retainer) carry(timers []Timer, segmentSize int64, sealedAt time.Time) (bool, error) {
 	if err := r.writer.commits.write(); err != nil { // or an unwritten timer would pass for damage
@@ -151,7 +157,11 @@ func (r *retainer) carry(timers []Timer, segmentSize int64, sealedAt time.Time) 
 	err := r.eachEntry(timers, func(timer Timer, e Entry) error {
 		defer r.writer.commits.flush()
 		_, err := r.writer.update(func(tx *Tx) error {
-			if !r.features.Pending(timer) {
+			kind, pending := KindCarried, r.features.Pending(timer)
+			if e.Kind == KindHalf {
+				kind, pending = KindHalf, r.features.IsUndecided(timer.ID)
+			}
+			if !pending {
 				return nil
 			}
 			// On a disk that sends have filled, only the ballast has room for this.
@@ -159,7 +169,7 @@ func (r *retainer) carry(timers []Timer, segmentSize int64, sealedAt time.Time) 
 			if err := tx.w.space.insist(func() error { return tx.w.log.Reserve(room) }); err != nil {
 				return err
 			}
-			return tx.Append(KindCarried, e.Payload)
+			return tx.Append(kind, e.Payload)
 		})
 		return err
 	})
@@ -170,7 +180,7 @@ func (r *retainer) eachEntry(timers []Timer, visit func(Timer, Entry) error) err
 	for _, timer := range timers {
 		e, err := r.writer.log.ReadEntry(timer.Position)
 		if errors.Is(err, journal.ErrNoEntry) {
-			r.logger.Error("a delayed message is damaged and will not be delivered", "position", timer.Position)
+			r.logger.Error("a delayed or half message is damaged and will not be delivered", "position", timer.Position)
 			continue
 		}
 		if err == nil {

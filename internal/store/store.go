@@ -23,6 +23,8 @@ import (
 type (
 	// Entry is one entry of the log.
 	Entry = journal.Entry
+	// Kind says what an entry holds.
+	Kind = journal.Kind
 	// Range is a part of the log.
 	Range = journal.Range
 	// TopicID names one incarnation of a topic.
@@ -60,6 +62,10 @@ type Features struct {
 	Unread func(ends map[Queue]int64) []string
 	// Pending reports whether a timer has yet to be released.
 	Pending func(Timer) bool
+	// Undecided returns the half messages before a position whose transactions are
+	// open, and IsUndecided tells of one by its id. Both may be nil.
+	Undecided   func(before int64) []Timer
+	IsUndecided func(id int64) bool
 	// Grown hears of queues with newly committed messages. It must not wait.
 	Grown func([]Queue)
 }

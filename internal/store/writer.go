@@ -151,21 +151,38 @@ func (tx *Tx) Put(topic TopicID, r *message.Record) error {
 // Hold appends a message that waits until due, setting the record's position and
 // store time. It has no offset until it is released.
 func (tx *Tx) Hold(topic TopicID, r *message.Record, due int64) error {
-	if !tx.HasTopic(topic) {
-		return ErrNoTopic
-	}
-	head := appendTimer(AppendTopicID(tx.payload[:0], topic), Timer{Due: due, ID: tx.w.log.End()})
-	return tx.appendRecord(KindHeld, head, r, 0)
+	return tx.setAside(KindHeld, topic, r, due)
 }
 
 // Release settles a timer and, in the same entry, appends its message to its
 // queue, unless the topic is gone.
 func (tx *Tx) Release(timer Timer, topic TopicID, r *message.Record) error {
+	return tx.settle(KindReleased, timer, topic, r)
+}
+
+// Prepare is Hold for a message that waits for its transaction's outcome.
+func (tx *Tx) Prepare(topic TopicID, r *message.Record, firstCheck int64) error {
+	return tx.setAside(KindHalf, topic, r, firstCheck)
+}
+
+// Decide is Release for such a message, named by its first position.
+func (tx *Tx) Decide(id int64, topic TopicID, r *message.Record) error {
+	return tx.settle(KindDecided, Timer{ID: id}, topic, r)
+}
+
+func (tx *Tx) setAside(kind journal.Kind, topic TopicID, r *message.Record, due int64) error {
+	if !tx.HasTopic(topic) {
+		return ErrNoTopic
+	}
+	return tx.appendRecord(kind, appendTimer(AppendTopicID(tx.payload[:0], topic), Timer{Due: due, ID: tx.w.log.End()}), r, 0)
+}
+
+func (tx *Tx) settle(kind journal.Kind, timer Timer, topic TopicID, r *message.Record) error {
 	next, ok := tx.w.machine.index.Next(Queue{Topic: topic, ID: r.QueueID})
 	if !ok {
 		topic = 0
 	}
-	return tx.appendRecord(KindReleased, appendTimer(AppendTopicID(tx.payload[:0], topic), timer), r, next)
+	return tx.appendRecord(kind, appendTimer(AppendTopicID(tx.payload[:0], topic), timer), r, next)
 }
 
 func (tx *Tx) appendRecord(kind journal.Kind, head []byte, r *message.Record, offset int64) error {

@@ -47,6 +47,10 @@ type BrokerStatus struct {
 	// Damaged counts the ranges of the log that no replica has repaired yet.
 	Damaged       int   `json:"damaged"`
 	PendingTimers int64 `json:"pendingTimers"`
+	// OpenTransactions counts the half messages that are neither committed nor rolled back.
+	OpenTransactions int `json:"openTransactions"`
+	// Conflicts describes the consumer groups whose members disagree, or share an id.
+	Conflicts []string `json:"conflicts,omitempty"`
 
 	Slaves []SlaveStatus `json:"slaves,omitempty"` // those linked to a master
 }

@@ -7,6 +7,7 @@ type Code int32
 const (
 	Send                Code = 10
 	Pull                Code = 11
+	QueryMessages       Code = 12
 	QueryOffset         Code = 14
 	CommitOffset        Code = 15
 	PutTopic            Code = 17
@@ -18,9 +19,11 @@ const (
 	MaxOffset           Code = 30
 	MinOffset           Code = 31
 	EarliestStoreTime   Code = 32
+	ViewMessage         Code = 33
 	ClientHeartbeat     Code = 34
 	UnregisterClient    Code = 35
 	SendBack            Code = 36
+	EndTransaction      Code = 37
 	GroupMembers        Code = 38
 	LockQueues          Code = 41
 	UnlockQueues        Code = 42
@@ -33,16 +36,23 @@ const (
 	DeleteGroup         Code = 207
 	ConsumeStats        Code = 208
 	DeleteTopic         Code = 215
+	ResetOffsets        Code = 222
 	TopicReaders        Code = 300
 	SendV2              Code = 310
 	SendBatch           Code = 320
+	SendReply           Code = 324
+	SendReplyV2         Code = 325
 	GetTopic            Code = 351
 	LitePull            Code = 361
+	Recall              Code = 370
 )
 
 // Requests from a broker to a client.
 const (
-	MembersChanged Code = 40
+	CheckTransaction   Code = 39
+	MembersChanged     Code = 40
+	ResetClientOffsets Code = 220
+	PushReply          Code = 326
 )
 
 // Requests to a name server.
@@ -84,6 +94,7 @@ const (
 	NoGroup           Code = 26
 	BadParameter      Code = 29
 	ConsumerOffline   Code = 206
+	IllegalOperation  Code = 604
 )
 
 // Language names the language that a peer is written in.

@@ -1,21 +1,31 @@
 package group
 
 import (
-	"maps"
+	"encoding/json"
 	"sync"
 	"time"
 
+	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
-// Lease is how long a queue lock lasts unless it is renewed. Clients renew every
-// 20 s and trust a lock for 30 s.
-const Lease = 60 * time.Second
+const (
+	// Lease is how long a queue lock lasts unless it is renewed. Clients renew every 20 s.
+	Lease = 60 * time.Second
+	// trust is how long a client goes on consuming after its last renewal.
+	trust = 30 * time.Second
+)
 
-// Locks gives each queue one orderly consumer per group at a time.
+// Locks gives each queue one orderly consumer per group at a time. It is a
+// store.State: the log has each change of owner, though no renewal, so that a
+// restarted or promoted master knows who may still be at work.
 type Locks struct {
+	now func() time.Time
+
 	mu      sync.Mutex
 	byGroup map[string]map[wire.Queue]lease
+	// closedUntil is how long there may be owners that the log does not have.
+	closedUntil time.Time
 }
 
 type lease struct {
@@ -23,57 +33,152 @@ type lease struct {
 	until    time.Time
 }
 
-// NewLocks returns a Locks in which nothing is locked.
-func NewLocks() *Locks { return &Locks{byGroup: map[string]map[wire.Queue]lease{}} }
+// Log is the part of a store.Tx that locks need.
+type Log interface {
+	Append(store.Kind, []byte) error
+}
 
-// Lock takes or renews the queues that no other client holds, and returns them.
-func (l *Locks) Lock(req wire.LockRequest, now time.Time) []wire.Queue {
+// NewLocks returns a Locks in which nothing is locked.
+func NewLocks(now func() time.Time) *Locks {
+	return &Locks{now: now, byGroup: map[string]map[wire.Queue]lease{}}
+}
+
+// Resume gives each owner a whole lease, since nobody knows when it last renewed. If
+// the log may have lost its last changes, nobody new gets a queue for a while.
+func (l *Locks) Resume(incomplete bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	leases := l.byGroup[req.Group]
-	if leases == nil {
-		leases = map[wire.Queue]lease{}
-		l.byGroup[req.Group] = leases
-	}
-	granted := []wire.Queue{}
-	for _, q := range req.Queues {
-		if held := leases[q]; held.clientID == req.ClientID || !held.until.After(now) {
-			leases[q] = lease{req.ClientID, now.Add(Lease)}
-			granted = append(granted, q)
+	for _, leases := range l.byGroup {
+		for q, held := range leases {
+			leases[q] = lease{held.clientID, l.now().Add(Lease)}
 		}
 	}
-	return granted
+	if incomplete {
+		l.closedUntil = l.now().Add(trust)
+	}
+}
+
+// Lock takes or renews the queues that no other client holds, and returns them.
+func (l *Locks) Lock(log Log, req wire.LockRequest) (granted []wire.Queue, err error) {
+	granted = []wire.Queue{}
+	taken := wire.LockRequest{Group: req.Group, ClientID: req.ClientID}
+	l.mu.Lock()
+	now, leases := l.now(), l.byGroup[req.Group]
+	for _, q := range req.Queues {
+		if held, ok := leases[q]; ok && held.clientID == req.ClientID {
+			leases[q], granted = lease{req.ClientID, now.Add(Lease)}, append(granted, q)
+		} else if !held.until.After(now) && !l.closedUntil.After(now) {
+			taken.Queues = append(taken.Queues, q)
+		}
+	}
+	l.mu.Unlock()
+	return append(granted, taken.Queues...), record(log, taken)
 }
 
 // Unlock gives up those of the queues that the client holds.
-func (l *Locks) Unlock(req wire.LockRequest) {
+func (l *Locks) Unlock(log Log, req wire.LockRequest) error {
+	freed := wire.LockRequest{Group: req.Group}
 	l.mu.Lock()
-	defer l.mu.Unlock()
 	for _, q := range req.Queues {
-		if leases := l.byGroup[req.Group]; leases[q].clientID == req.ClientID {
-			delete(leases, q)
+		if held, ok := l.byGroup[req.Group][q]; ok && held.clientID == req.ClientID {
+			freed.Queues = append(freed.Queues, q)
 		}
 	}
+	l.mu.Unlock()
+	return record(log, freed)
+}
+
+// Expire frees the queues whose leases have run out.
+func (l *Locks) Expire(log Log) error {
+	now := l.now()
+	for _, expired := range l.list(func(held lease) bool { return !held.until.After(now) }) {
+		expired.ClientID = ""
+		if err := record(log, expired); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// record appends that queues have a new owner or, without a client id, none.
+func record(log Log, change wire.LockRequest) error {
+	if len(change.Queues) == 0 {
+		return nil
+	}
+	return log.Append(store.KindLocks, wire.Marshal(change))
+}
+
+// list returns the picked leases, by group and owner.
+func (l *Locks) list(pick func(lease) bool) (all []wire.LockRequest) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for group, leases := range l.byGroup {
+		byOwner := map[string][]wire.Queue{}
+		for q, held := range leases {
+			if pick(held) {
+				byOwner[held.clientID] = append(byOwner[held.clientID], q)
+			}
+		}
+		for owner, queues := range byOwner {
+			all = append(all, wire.LockRequest{Group: group, ClientID: owner, Queues: queues})
+		}
+	}
+	return all
 }
 
 // Held reports whether a group holds any lock, and so consumes in order.
-func (l *Locks) Held(group string, now time.Time) bool {
+func (l *Locks) Held(group string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, held := range l.byGroup[group] {
-		if held.until.After(now) {
+		if held.until.After(l.now()) {
 			return true
 		}
 	}
 	return false
 }
 
-// Expire forgets the leases that have run out.
-func (l *Locks) Expire(now time.Time) {
+func (l *Locks) set(change wire.LockRequest) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	maps.DeleteFunc(l.byGroup, func(_ string, leases map[wire.Queue]lease) bool {
-		maps.DeleteFunc(leases, func(_ wire.Queue, held lease) bool { return !held.until.After(now) })
-		return len(leases) == 0
-	})
+	leases := l.byGroup[change.Group]
+	if leases == nil {
+		leases = map[wire.Queue]lease{}
+		l.byGroup[change.Group] = leases
+	}
+	for _, q := range change.Queues {
+		if leases[q] = (lease{change.ClientID, l.now().Add(Lease)}); change.ClientID == "" {
+			delete(leases, q)
+		}
+	}
+	if len(leases) == 0 {
+		delete(l.byGroup, change.Group)
+	}
+}
+
+// Apply implements store.State.
+func (l *Locks) Apply(e store.Entry) error {
+	if e.Kind != store.KindLocks {
+		return nil
+	}
+	var change wire.LockRequest
+	err := json.Unmarshal(e.Payload, &change)
+	l.set(change)
+	return err
+}
+
+// Snapshot implements store.State.
+func (l *Locks) Snapshot() func() []byte {
+	all := l.list(func(lease) bool { return true })
+	return func() []byte { return wire.Marshal(all) }
+}
+
+// Restore implements store.State.
+func (l *Locks) Restore(encoded []byte) error {
+	var all []wire.LockRequest
+	err := json.Unmarshal(encoded, &all)
+	for _, change := range all {
+		l.set(change)
+	}
+	return err
 }

@@ -1,13 +1,21 @@
 package group
 
 import (
+	"errors"
 	"testing"
 	"time"
 
 	"pgregory.net/rapid"
 
+	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
+
+type logTo func(store.Entry) error
+
+func (apply logTo) Append(kind store.Kind, payload []byte) error {
+	return apply(store.Entry{Kind: kind, Payload: payload})
+}
 
 func TestLocksGrantAQueueToOneClientUntilItsLeaseEnds(t *testing.T) {
 	type holding struct {
@@ -15,7 +23,10 @@ func TestLocksGrantAQueueToOneClientUntilItsLeaseEnds(t *testing.T) {
 		since  time.Time
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		locks, now, model := NewLocks(), time.Unix(0, 0), map[wire.Queue]holding{}
+		now, model := time.Unix(0, 0), map[wire.Queue]holding{}
+		clock := func() time.Time { return now }
+		locks := NewLocks(clock)
+		log := logTo(func(e store.Entry) error { return locks.Apply(e) })
 		draw := func(t *rapid.T) (wire.LockRequest, wire.Queue) {
 			q := wire.Queue{ID: rapid.Int32Range(0, 2).Draw(t, "queue")}
 			return wire.LockRequest{Group: "g", ClientID: rapid.SampledFrom([]string{"a", "b"}).Draw(t, "client"), Queues: []wire.Queue{q}}, q
@@ -25,8 +36,8 @@ func TestLocksGrantAQueueToOneClientUntilItsLeaseEnds(t *testing.T) {
 				req, q := draw(t)
 				holder, held := model[q]
 				want := !held || holder.client == req.ClientID
-				if got := len(locks.Lock(req, now)) == 1; got != want {
-					t.Fatalf("granted: %t, want %t", got, want)
+				if granted, err := locks.Lock(log, req); err != nil || (len(granted) == 1) != want {
+					t.Fatalf("granted %v (%v), want it granted: %t", granted, err, want)
 				}
 				if want {
 					model[q] = holding{req.ClientID, now}
@@ -34,7 +45,7 @@ func TestLocksGrantAQueueToOneClientUntilItsLeaseEnds(t *testing.T) {
 			},
 			"unlock": func(t *rapid.T) {
 				req, q := draw(t)
-				if locks.Unlock(req); model[q].client == req.ClientID {
+				if err := locks.Unlock(log, req); err == nil && model[q].client == req.ClientID {
 					delete(model, q)
 				}
 			},
@@ -46,9 +57,24 @@ func TestLocksGrantAQueueToOneClientUntilItsLeaseEnds(t *testing.T) {
 					}
 				}
 			},
-			"sweep": func(*rapid.T) { locks.Expire(now) },
+			"sweep": func(t *rapid.T) {
+				if err := locks.Expire(log); err != nil {
+					t.Fatal(err)
+				}
+			},
+			"restart": func(t *rapid.T) {
+				err := locks.Expire(log)
+				encoded := locks.Snapshot()()
+				locks = NewLocks(clock)
+				if err = errors.Join(err, locks.Restore(encoded)); err != nil {
+					t.Fatal(err)
+				}
+				for q, holder := range model {
+					model[q] = holding{holder.client, now}
+				}
+			},
 			"": func(t *rapid.T) {
-				if locks.Held("g", now) != (len(model) > 0) || locks.Held("another", now) {
+				if locks.Held("g") != (len(model) > 0) || locks.Held("another") {
 					t.Fatalf("Held disagrees with the leases %v", model)
 				}
 			},

@@ -12,20 +12,33 @@ const maxExpressionSize = 64 << 10
 type Subscription struct {
 	wire.Subscription
 	Tags *selector.Tags
+	SQL  *selector.SQL
 	// Err says why no pull can be served by it.
 	Err error
 }
 
+// Parser parses subscriptions.
+type Parser struct {
+	NoSQL bool // refuses SQL92
+}
+
 // Parse parses a subscription.
-func Parse(s wire.Subscription) Subscription {
+func (p Parser) Parse(s wire.Subscription) Subscription {
 	parsed := Subscription{Subscription: s}
 	switch {
-	case s.Type != "" && s.Type != "TAG":
-		parsed.Err = wire.Errorf(wire.SystemError, "%.20q filters are not supported; subscribe to %s by tags", s.Type, s.Topic)
 	case len(s.Expression) > maxExpressionSize:
 		parsed.Err = wire.Errorf(wire.BadExpression, "the filter on %s has %d bytes; the limit is %d", s.Topic, len(s.Expression), maxExpressionSize)
-	default:
+	case s.Type == "" || s.Type == "TAG":
 		parsed.Tags = selector.ParseTags(s.Expression)
+	case s.Type != "SQL92":
+		parsed.Err = wire.Errorf(wire.BadExpression, "the filter on %s is of the type %.20q; use TAG or SQL92", s.Topic, s.Type)
+	case p.NoSQL:
+		parsed.Err = wire.Errorf(wire.SystemError, "this broker does not filter by SQL92: its enablePropertyFilter is false")
+	default:
+		var err error
+		if parsed.SQL, err = selector.ParseSQL(s.Expression); err != nil {
+			parsed.Err = wire.Errorf(wire.BadExpression, "the filter on %s is a %v", s.Topic, err)
+		}
 	}
 	return parsed
 }

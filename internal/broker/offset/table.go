@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/apogee-mq/apogee/internal/store"
 )
@@ -32,19 +33,24 @@ type Table struct {
 	logged   byGroup
 	unlogged byGroup
 	// rewound has the position of each group's last entry that lowered or deleted offsets.
-	rewound map[string]int64
-	logging bool // the entry being applied comes from Log, not from another replica
+	rewound   map[string]int64
+	resets    map[groupQueue]reset
+	anyResets atomic.Bool // spares pulls the lock
+	logging   bool        // the entry being applied comes from Log, not from another replica
 }
 
 // NewTable returns an empty table.
 func NewTable() *Table {
-	return &Table{logged: byGroup{}, unlogged: byGroup{}, rewound: map[string]int64{}}
+	return &Table{logged: byGroup{}, unlogged: byGroup{}, rewound: map[string]int64{}, resets: map[groupQueue]reset{}}
 }
 
-// Commit sets an offset, which the next Log writes.
+// Commit sets an offset, which the next Log writes, unless a reset is pending.
 func (t *Table) Commit(group string, q store.Queue, offset int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if _, pending := t.resets[groupQueue{group, q}]; pending {
+		return
+	}
 	if old, ok := t.get(group, q); !ok || old != offset {
 		t.unlogged.set(group, q, offset)
 	}
@@ -144,6 +150,7 @@ func (t *Table) Apply(e store.Entry) error {
 func (t *Table) dropTopic(topic store.TopicID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	maps.DeleteFunc(t.resets, func(key groupQueue, _ reset) bool { return key.queue.Topic == topic })
 	for _, all := range []byGroup{t.logged, t.unlogged} {
 		for group, offsets := range all {
 			for q := range offsets {
@@ -162,6 +169,9 @@ func (t *Table) Snapshot() func() []byte {
 	logged := make(byGroup, len(t.logged))
 	for group, offsets := range t.logged {
 		logged[group] = maps.Clone(offsets)
+	}
+	for key, pending := range t.resets {
+		logged.set(key.group, key.queue, ^pending.to)
 	}
 	for group, position := range t.rewound {
 		logged.set(group, rewoundRow, position)
@@ -191,22 +201,34 @@ func (t *Table) load(encoded []byte, position int64) {
 		if len(rows) == 0 {
 			delete(t.logged, group)
 			delete(t.unlogged, group)
+			maps.DeleteFunc(t.resets, func(key groupQueue, _ reset) bool { return key.group == group })
 			t.rewound[group] = position
 		}
 		for row := range slices.Chunk(rows, rowSize) {
-			q, offset := decodeRow(row)
-			if q == rewoundRow {
+			if q, offset := decodeRow(row); q == rewoundRow {
 				t.rewound[group] = offset
-				continue
-			}
-			rewinds := offset < t.logged[group][q]
-			if rewinds {
-				t.rewound[group] = position
-			}
-			t.logged.set(group, q, offset)
-			if pending, ok := t.unlogged[group][q]; ok && (pending == offset || !t.logging && (rewinds || pending < offset)) {
-				t.unlogged.remove(group, q)
+			} else {
+				t.set(group, q, offset, position)
 			}
 		}
+	}
+	t.anyResets.Store(len(t.resets) > 0)
+}
+
+func (t *Table) set(group string, q store.Queue, offset, position int64) {
+	key, isReset := groupQueue{group, q}, offset < 0
+	if isReset {
+		offset = ^offset
+		t.resets[key] = reset{to: offset}
+	} else if t.resets[key].to != offset { // so it has been obeyed
+		delete(t.resets, key)
+	}
+	rewinds := isReset || offset < t.logged[group][q]
+	if rewinds {
+		t.rewound[group] = max(t.rewound[group], position)
+	}
+	t.logged.set(group, q, offset)
+	if pending, ok := t.unlogged[group][q]; ok && (pending == offset || !t.logging && (rewinds || pending < offset)) {
+		t.unlogged.remove(group, q)
 	}
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/apogee-mq/apogee/internal/store"
 )
 
+// maxFilterRounds is how many batches one pull may read in vain for an SQL92 filter.
+const maxFilterRounds = 16
+
 // Request is one read of a queue.
 type Request struct {
 	Queue    store.Queue
@@ -16,6 +19,7 @@ type Request struct {
 	MaxCount int
 	MaxBytes int
 	Tags     *selector.Tags
+	SQL      *selector.SQL
 	// Lagging means that this replica may lack messages that the consumer has seen.
 	Lagging bool
 }
@@ -58,7 +62,19 @@ func Read(from *store.Store, req Request, mayBlock bool) (Result, error) {
 	if req.Tags != nil {
 		read.Match = req.Tags.Match
 	}
+	if req.SQL != nil {
+		read.Filter = req.SQL.Match
+	}
 	batch, err := from.Read(read)
+	for round := 1; err == nil && req.SQL != nil && len(batch.Records) == 0 && batch.Next < r.End && round < maxFilterRounds; round++ {
+		read.From = batch.Next
+		further, failure := from.Read(read)
+		if failure != nil { // the next pull meets it, and can wait for the disk
+			break
+		}
+		batch.Release()
+		batch = further
+	}
 	if errors.Is(err, store.ErrTrimmed) {
 		r.Status = Filtered // the next pull finds the new bounds
 		return r, nil

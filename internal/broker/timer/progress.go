@@ -47,5 +47,9 @@ func (p *progress) release(t store.Timer, size int) {
 		p.Steps = p.Steps[:len(p.Steps)-1]
 	}
 	p.Steps, p.Floor = append(p.Steps, t), t
+	p.forget(size)
+}
+
+func (p *progress) forget(size int) {
 	p.Count, p.Bytes = max(p.Count-1, 0), max(p.Bytes-int64(size), 0)
 }

@@ -4,6 +4,7 @@ package timer
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 	"sync"
 
@@ -18,6 +19,7 @@ type Schedule struct {
 
 	mu       sync.Mutex
 	progress progress
+	recalled map[int64]int64 // due times by id, of those that progress has yet to pass
 	window   window
 }
 
@@ -26,6 +28,7 @@ func NewSchedule() *Schedule {
 	return &Schedule{
 		changed:  make(chan struct{}, 1),
 		progress: progress{Floor: beforeAll},
+		recalled: map[int64]int64{},
 		window:   window{size: windowSize, horizon: beforeAll},
 	}
 }
@@ -34,7 +37,8 @@ func NewSchedule() *Schedule {
 func (s *Schedule) Pending(t store.Timer) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.progress.pending(t)
+	_, recalled := s.recalled[t.ID]
+	return !recalled && s.progress.pending(t)
 }
 
 // Backlog returns how many timers are pending, and the size of their messages.
@@ -47,12 +51,15 @@ func (s *Schedule) Backlog() (count, bytes int64) {
 // Apply implements store.State.
 func (s *Schedule) Apply(e store.Entry) error {
 	m, ok := store.Unpack(e)
-	if !ok {
+	if !ok && e.Kind != store.KindRecall {
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer s.skipRecalled()
 	switch e.Kind {
+	case store.KindRecall:
+		s.applyRecall(e.Payload)
 	case store.KindHeld:
 		s.progress.hold(m.Timer, len(m.Record))
 		s.add(m.Timer)
@@ -79,19 +86,34 @@ func (s *Schedule) add(t store.Timer) {
 func (s *Schedule) Snapshot() func() []byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p := s.progress
-	p.Steps = slices.Clone(p.Steps)
+	maps.DeleteFunc(s.recalled, func(id, due int64) bool { return !s.progress.pending(store.Timer{Due: due, ID: id}) })
+	state := snapshot{s.progress, make([]byte, 0, len(s.recalled)*recalledRowSize)}
+	state.Steps = slices.Clone(state.Steps)
+	for id, due := range s.recalled {
+		state.Recalled = be.AppendUint64(be.AppendUint64(state.Recalled, uint64(due)), uint64(id))
+	}
 	return func() []byte {
-		encoded, _ := json.Marshal(p) // plain numbers
+		encoded, _ := json.Marshal(state) // plain numbers
 		return encoded
 	}
 }
 
+type snapshot struct {
+	progress
+	Recalled []byte `json:"recalled,omitempty"` // rows of i64 due | i64 id
+}
+
 // Restore implements store.State.
 func (s *Schedule) Restore(encoded []byte) error {
+	var state snapshot
+	err := json.Unmarshal(encoded, &state)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return json.Unmarshal(encoded, &s.progress)
+	s.progress = state.progress
+	for row := range slices.Chunk(state.Recalled, recalledRowSize) {
+		s.recalled[int64(be.Uint64(row[8:]))] = int64(be.Uint64(row))
+	}
+	return err
 }
 
 // refill loads the next timers from the store once the window has run dry.
@@ -122,6 +144,7 @@ func (s *Schedule) refill(from *store.Store) error {
 	for _, t := range loaded {
 		s.window.add(t)
 	}
+	s.skipRecalled()
 	return nil
 }
 
@@ -130,10 +153,14 @@ func (s *Schedule) due(now int64, limit int) (due []store.Timer, next int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	first, ok := s.window.first()
+	if !ok && s.window.horizon != afterAll { // recalls have emptied it
+		return nil, now
+	}
 	if !ok {
+		s.progress.Count, s.progress.Bytes = 0, 0 // forgetting those that damage took
 		return nil, afterAll.Due
 	}
-	return s.window.due(now, limit), first.Due
+	return slices.DeleteFunc(s.window.due(now, limit), s.isRecalled), first.Due
 }
 
 // isFirst reports whether t is the one timer that may be released now.
@@ -151,6 +178,7 @@ func (s *Schedule) abandon(t store.Timer) bool {
 	first, ok := s.window.first()
 	if ok && first == t {
 		s.window.dropThrough(t)
+		s.skipRecalled()
 	}
 	return ok && first == t
 }

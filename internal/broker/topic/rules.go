@@ -22,12 +22,22 @@ const (
 // Stock keeps its own machinery in these, so no application uses them.
 var reserved = []string{
 	"SCHEDULE_TOPIC_XXXX", "RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_TRANS_OP_HALF_TOPIC",
-	"TRANS_CHECK_MAX_TIME_TOPIC", "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT",
+	AbandonedName, "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT",
 }
 
 // Plain returns the config of a topic that can be read and written.
 func Plain(name string, queues int32) wire.TopicConfig {
 	return wire.TopicConfig{Name: name, ReadQueues: queues, WriteQueues: queues, Perm: readWrite, FilterType: "SINGLE_TAG"}
+}
+
+// AbandonedName is the topic that keeps the messages of transactions which were never decided.
+const AbandonedName = "TRANS_CHECK_MAX_TIME_TOPIC"
+
+// Abandoned returns its config.
+func Abandoned() wire.TopicConfig {
+	config := Plain(AbandonedName, 1)
+	config.Perm = wire.PermRead
+	return config
 }
 
 // Template returns the config of the topic that auto-created ones are made from.

@@ -12,6 +12,9 @@ import (
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
+// maxDeleted bounds the memory of deleted names.
+const maxDeleted = 1 << 16
+
 // Topic is one incarnation of a topic. It is replaced, never changed.
 type Topic struct {
 	ID store.TopicID `json:"id"`
@@ -38,12 +41,15 @@ type Table struct {
 	lastID   store.TopicID
 	version  wire.DataVersion
 	observer Observer
+	// deleted has names that consumers may still know under an older id.
+	deleted   map[string]bool
+	recreated func(*store.Tx, *Topic) error
 }
 
 // NewTable returns an empty table. Its versions differ from those of a table that
 // was made at another time, given in ms.
 func NewTable(now int64) *Table {
-	return &Table{byName: map[string]*Topic{}, byID: map[store.TopicID]*Topic{}, version: wire.DataVersion{Timestamp: now}}
+	return &Table{byName: map[string]*Topic{}, byID: map[store.TopicID]*Topic{}, version: wire.DataVersion{Timestamp: now}, deleted: map[string]bool{}}
 }
 
 // Observe sets the observer of later changes.
@@ -52,6 +58,10 @@ func (t *Table) Observe(observer Observer) {
 	defer t.mu.Unlock()
 	t.observer = observer
 }
+
+// OnRecreate has a function called within each update that creates a topic which
+// this process has seen deleted. Set it before any update.
+func (t *Table) OnRecreate(recreated func(*store.Tx, *Topic) error) { t.recreated = recreated }
 
 // Touch changes the table's version, for a change to how its topics are announced.
 func (t *Table) Touch() {
@@ -95,7 +105,7 @@ func (t *Table) All() wire.TopicTable {
 // Put creates or changes a topic.
 func (t *Table) Put(tx *store.Tx, config wire.TopicConfig) (*Topic, error) {
 	t.mu.RLock()
-	old, id := t.byName[config.Name], t.lastID+1
+	old, id, wasDeleted := t.byName[config.Name], t.lastID+1, t.deleted[config.Name]
 	t.mu.RUnlock()
 	if old != nil {
 		if id = old.ID; reflect.DeepEqual(old.TopicConfig, config) {
@@ -103,6 +113,9 @@ func (t *Table) Put(tx *store.Tx, config wire.TopicConfig) (*Topic, error) {
 		}
 	}
 	err := write(tx, id, config)
+	if err == nil && wasDeleted && t.recreated != nil {
+		err = t.recreated(tx, t.ByID(id))
+	}
 	return t.ByID(id), err
 }
 
@@ -159,6 +172,7 @@ func (t *Table) add(topic *Topic) {
 	if old := t.byName[topic.Name]; old != nil {
 		delete(t.byID, old.ID)
 	}
+	delete(t.deleted, topic.Name)
 	t.byName[topic.Name], t.byID[topic.ID], t.lastID = topic, topic, max(t.lastID, topic.ID)
 }
 
@@ -166,6 +180,10 @@ func (t *Table) remove(id store.TopicID) {
 	if old := t.byID[id]; old != nil {
 		delete(t.byID, id)
 		delete(t.byName, old.Name)
+		if len(t.deleted) >= maxDeleted {
+			clear(t.deleted)
+		}
+		t.deleted[old.Name] = true
 		if t.observer != nil {
 			t.observer.TopicDeleted(old.Name, t.version)
 		}

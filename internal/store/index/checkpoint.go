@@ -9,8 +9,8 @@ import (
 
 // savedPart is how much of the open segment's table is in files.
 type savedPart struct {
-	end    int64
-	timers int
+	end          int64
+	timers, keys int
 }
 
 // Checkpoint is the index at one position of the log.
@@ -36,7 +36,7 @@ func (x *Index) Checkpoint(position int64) *Checkpoint {
 			c.unsaved.runs = append(c.unsaved.runs, queueRun{q, run{first: r.first + int64(r.saved), slots: r.slots[r.saved:]}})
 		}
 	}
-	c.unsaved.timers = x.open.timers[x.saved.timers:]
+	c.unsaved.timers, c.unsaved.keys = x.open.timers[x.saved.timers:], x.open.keys[x.saved.keys:]
 	for id := range x.topics {
 		c.topics = append(c.topics, id)
 	}
@@ -79,7 +79,7 @@ func (c *Checkpoint) markSaved() {
 	for _, saved := range c.unsaved.runs {
 		x.open.runs[saved.queue].saved += len(saved.slots)
 	}
-	x.saved = savedPart{c.to, x.saved.timers + len(c.unsaved.timers)}
+	x.saved = savedPart{c.to, x.saved.timers + len(c.unsaved.timers), x.saved.keys + len(c.unsaved.keys)}
 }
 
 // The part of the index that belongs in a snapshot, big-endian:
@@ -152,7 +152,7 @@ func (x *Index) loadPiece(from, to int64) bool {
 		return false
 	}
 	x.open.absorb(piece)
-	x.saved = savedPart{to, len(x.open.timers)}
+	x.saved = savedPart{to, len(x.open.timers), len(x.open.keys)}
 	return true
 }
 

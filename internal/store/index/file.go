@@ -1,97 +1,19 @@
 package index
 
 import (
-	"bufio"
-	"encoding/binary"
 	"errors"
-	"io"
-	"slices"
 	"sort"
 
 	"github.com/apogee-mq/apogee/internal/disk"
 )
 
-// An index file has four sections, each starting on a new page, big-endian:
-//
-//	header     u64 queues | u64 slots | u64 timers
-//	directory  u32 topic | i32 queue | i64 first offset | u32 first slot | u32 slots
-//	slots      u32 offset in the segment | u8 record's start | u24 size | u32 tag hash
-//	timers     i64 due | i64 id | i64 position
-//
-// The directory is sorted by queue and the timers by due time, then id.
-const (
-	headerRowSize    = 24
-	directoryRowSize = 24
-	slotRowSize      = 12
-	timerRowSize     = 24
-)
-
-var be = binary.BigEndian
-
-func (c contents) write(to io.Writer, seed uint32) error {
-	slices.SortFunc(c.runs, func(a, b queueRun) int { return a.queue.Compare(b.queue) })
-	slots := 0
-	for _, r := range c.runs {
-		slots += len(r.slots)
-	}
-	w := &pageWriter{out: bufio.NewWriterSize(to, 64*pageSize), seed: seed}
-	header := w.row(headerRowSize)
-	be.PutUint64(header, uint64(len(c.runs)))
-	be.PutUint64(header[8:], uint64(slots))
-	be.PutUint64(header[16:], uint64(len(c.timers)))
-	w.endPage()
-
-	firstSlot := 0
-	for _, r := range c.runs {
-		row := w.row(directoryRowSize)
-		be.PutUint32(row, uint32(r.queue.Topic))
-		be.PutUint32(row[4:], uint32(r.queue.ID))
-		be.PutUint64(row[8:], uint64(r.first))
-		be.PutUint32(row[16:], uint32(firstSlot))
-		be.PutUint32(row[20:], uint32(len(r.slots)))
-		firstSlot += len(r.slots)
-	}
-	w.endPage()
-
-	for _, r := range c.runs {
-		for _, s := range r.slots {
-			row := w.row(slotRowSize)
-			be.PutUint32(row, s.offset)
-			be.PutUint32(row[4:], s.recordAtAndSize)
-			be.PutUint32(row[8:], s.tag)
-		}
-	}
-	w.endPage()
-
-	for _, timer := range slices.SortedFunc(slices.Values(c.timers), Timer.Compare) {
-		row := w.row(timerRowSize)
-		be.PutUint64(row, uint64(timer.Due))
-		be.PutUint64(row[8:], uint64(timer.ID))
-		be.PutUint64(row[16:], uint64(timer.Position))
-	}
-	w.endPage()
-	return w.out.Flush()
-}
-
-func decodeDirectoryRow(row []byte) (Queue, extent) {
-	first := int64(be.Uint64(row[8:]))
-	return Queue{TopicID(be.Uint32(row)), int32(be.Uint32(row[4:]))},
-		extent{first: first, end: first + int64(be.Uint32(row[20:])), firstSlot: int64(be.Uint32(row[16:]))}
-}
-
-func decodeSlot(row []byte) slot { return slot{be.Uint32(row), be.Uint32(row[4:]), be.Uint32(row[8:])} }
-
-func decodeTimer(row []byte) Timer {
-	return Timer{int64(be.Uint64(row)), int64(be.Uint64(row[8:])), int64(be.Uint64(row[16:]))}
-}
-
 // file is an open index file, read a page at a time.
 type file struct {
 	disk.File
-	base                     int64
-	seed                     uint32
-	cache                    *pageCache
-	directory, slots, timers section
+	base                           int64
+	seed                           uint32
+	cache                          *pageCache
+	directory, slots, timers, keys section
 }
 
 type section struct{ firstPage, rows, rowSize int64 }
@@ -113,6 +35,7 @@ func openFile(fs disk.FS, path string, base int64, seed uint32, cache *pageCache
 	f.directory = section{1, int64(be.Uint64(header)), directoryRowSize}
 	f.slots = section{f.directory.endPage(), int64(be.Uint64(header[8:])), slotRowSize}
 	f.timers = section{f.slots.endPage(), int64(be.Uint64(header[16:])), timerRowSize}
+	f.keys = section{f.timers.endPage(), int64(be.Uint64(header[24:])), keyRowSize}
 	return f, nil
 }
 
@@ -171,7 +94,7 @@ func (f *file) cachedOrRead(number int64) ([]byte, error) {
 
 func (f *file) contents() (contents, error) {
 	var c contents
-	directory, slots, timers := f.sweep(f.directory), f.sweep(f.slots), f.sweep(f.timers)
+	directory, slots, timers, keys := f.sweep(f.directory), f.sweep(f.slots), f.sweep(f.timers), f.sweep(f.keys)
 	for i := range directory.rows {
 		q, in := decodeDirectoryRow(directory.row(i))
 		r := run{first: in.first, slots: make([]slot, in.end-in.first)}
@@ -183,7 +106,10 @@ func (f *file) contents() (contents, error) {
 	for i := range timers.rows {
 		c.timers = append(c.timers, decodeTimer(timers.row(i)))
 	}
-	return c, errors.Join(directory.err, slots.err, timers.err)
+	for i := range keys.rows {
+		c.keys = append(c.keys, keyRow(be.Uint64(keys.row(i))))
+	}
+	return c, errors.Join(directory.err, slots.err, timers.err, keys.err)
 }
 
 // The methods of source follow.
@@ -228,4 +154,16 @@ func (f *file) visitTimers(after Timer, visit func(Timer) bool) error {
 		}
 	}
 	return rows.err
+}
+
+func (f *file) keyed(hash uint32) (positions []int64, _ error) {
+	rows := f.lookup(f.keys, true)
+	key := func(i int) keyRow { return keyRow(be.Uint64(rows.row(int64(i)))) }
+	for i := sort.Search(int(rows.rows), func(i int) bool { return key(i).hash() >= hash }); i < int(rows.rows); i++ {
+		if key(i).hash() != hash || rows.err != nil {
+			break
+		}
+		positions = append(positions, key(i).position(f.base))
+	}
+	return positions, rows.err
 }

@@ -1,4 +1,4 @@
-// Package index finds messages in the log: by queue and offset, and by due time.
+// Package index finds messages in the log: by queue and offset, by key, and by due time.
 //
 // The open segment's index is in memory and is saved in pieces as it grows. Each
 // sealed segment has one file. Every file can be rebuilt from the log, and is
@@ -128,7 +128,7 @@ func (x *Index) Next(q Queue) (int64, bool) {
 
 // Add records a queue's next message, hidden until Publish passes it. It reports
 // false, and does nothing, if the topic does not exist or the offset is taken.
-func (x *Index) Add(q Queue, offset int64, at Location) bool {
+func (x *Index) Add(q Queue, offset int64, at Location, keys ...uint32) bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	t := x.topics[q.Topic]
@@ -140,7 +140,7 @@ func (x *Index) Add(q Queue, offset int64, at Location) bool {
 		return false
 	}
 	known.next = offset + 1
-	x.open.Add(q, offset, at)
+	x.open.Add(q, offset, at, keys...)
 	x.hidden = append(x.hidden, hiddenMessage{known, offset, at.Position})
 	return true
 }

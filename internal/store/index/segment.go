@@ -25,6 +25,8 @@ type source interface {
 	// visitTimers visits those later than after. False from visit means that no
 	// timer later than that one is wanted.
 	visitTimers(after Timer, visit func(Timer) bool) error
+	// keyed returns, in order, the positions of the messages with a key of that hash.
+	keyed(hash uint32) ([]int64, error)
 }
 
 // extent is the offsets that a queue has in one segment.
@@ -87,7 +89,7 @@ func (x *Index) openFile(base, from, to int64) (*file, error) {
 
 // saveSegment moves a sealed segment's index from memory to its file.
 func (x *Index) saveSegment(s *segment, table *Table) error {
-	if err := x.writeFile(s.base, s.end, table.contents()); err != nil {
+	if err := x.writeFile(s.base, s.end, table.contents().sorted()); err != nil {
 		return err
 	}
 	f, err := x.openFile(s.base, s.base, s.end)

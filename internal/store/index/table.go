@@ -62,13 +62,25 @@ func (r run) end() int64 { return r.first + int64(len(r.slots)) }
 type Table struct {
 	base   int64
 	runs   map[Queue]*run
-	timers []Timer // in the order of the log
+	timers []Timer  // in the order of the log
+	keys   []keyRow // likewise
 }
 
 func newTable(base int64) *Table { return &Table{base: base, runs: map[Queue]*run{}} }
 
-// Add records where a queue's next message is. Offsets passed over are lost.
-func (t *Table) Add(q Queue, offset int64, at Location) {
+// keyRow is a key's hash in its upper half, and its message's offset in the segment
+// in the lower.
+type keyRow uint64
+
+func (k keyRow) hash() uint32              { return uint32(k >> 32) }
+func (k keyRow) position(base int64) int64 { return base + int64(uint32(k)) }
+
+// Add records where a queue's next message is, and the hashes of its keys. Offsets
+// passed over are lost.
+func (t *Table) Add(q Queue, offset int64, at Location, keys ...uint32) {
+	for _, hash := range keys {
+		t.keys = append(t.keys, keyRow(hash)<<32|keyRow(at.Position-t.base))
+	}
 	r := t.runAt(q, offset)
 	r.slots = append(r.slots, slot{uint32(at.Position - t.base), uint32(at.RecordAt<<24 | at.Size), at.Tag})
 }
@@ -93,6 +105,7 @@ func (t *Table) runAt(q Queue, offset int64) *run {
 type contents struct {
 	runs   []queueRun
 	timers []Timer
+	keys   []keyRow
 }
 
 type queueRun struct {
@@ -101,7 +114,7 @@ type queueRun struct {
 }
 
 func (t *Table) contents() contents {
-	c := contents{runs: make([]queueRun, 0, len(t.runs)), timers: t.timers}
+	c := contents{runs: make([]queueRun, 0, len(t.runs)), timers: t.timers, keys: t.keys}
 	for q, r := range t.runs {
 		c.runs = append(c.runs, queueRun{q, *r})
 	}
@@ -115,7 +128,7 @@ func (t *Table) absorb(c contents) {
 		r.slots = append(r.slots, more.slots...)
 		r.saved = len(r.slots)
 	}
-	t.timers = append(t.timers, c.timers...)
+	t.timers, t.keys = append(t.timers, c.timers...), append(t.keys, c.keys...)
 }
 
 // The methods of source follow. A table never blocks or fails.
@@ -150,4 +163,13 @@ func (t *Table) visitTimers(after Timer, visit func(Timer) bool) error {
 		}
 	}
 	return nil
+}
+
+func (t *Table) keyed(hash uint32) (positions []int64, _ error) {
+	for _, k := range t.keys {
+		if k.hash() == hash {
+			positions = append(positions, k.position(t.base))
+		}
+	}
+	return positions, nil
 }

@@ -9,6 +9,9 @@ import (
 // cache and is served without a second look at its checksums.
 const recentBytes = 2 << 30
 
+// likelyEntrySize is enough to read most entries in one call.
+const likelyEntrySize = 2 << 10
+
 var (
 	// ErrRemoved means that retention has taken a position's segment.
 	ErrRemoved = errors.New("that part of the log has been removed")
@@ -51,6 +54,11 @@ func (r *Reader) segment(position int64) (s *segment, end int64) {
 	return s, list.end(i, r.log.Written())
 }
 
+// IsRecent reports whether a position is taken to be in the page cache, and intact.
+func (l *Log) IsRecent(position int64) bool {
+	return position >= max(l.verified.Load(), l.Written()-recentBytes)
+}
+
 // SegmentEnd returns where the written part of position's segment ends.
 func (r *Reader) SegmentEnd(position int64) int64 {
 	_, end := r.segment(position)
@@ -61,7 +69,7 @@ func (r *Reader) SegmentEnd(position int64) int64 {
 // nil if they are not recent. A view is for handing to the kernel: Go code that
 // touches a page which is not cached after all stalls the whole process.
 func (r *Reader) View(position int64, size int) []byte {
-	if position < max(r.log.verified.Load(), r.log.Written()-recentBytes) {
+	if !r.log.IsRecent(position) {
 		return nil
 	}
 	s, _ := r.segment(position)
@@ -91,12 +99,13 @@ func (l *Log) ReadEntry(position int64) (Entry, error) {
 	if position >= end {
 		return Entry{}, ErrNoEntry
 	}
-	raw := make([]byte, EnvelopeSize)
-	if err := s.read(raw, position); err != nil {
-		return Entry{}, err
+	raw := make([]byte, min(likelyEntrySize, end-position))
+	err := s.read(raw, position)
+	if size := l.config.Salt.EntrySize(position, raw); err == nil && size > len(raw) {
+		raw = make([]byte, size)
+		err = s.read(raw, position)
 	}
-	raw = make([]byte, l.config.Salt.EntrySize(position, raw))
-	if err := s.read(raw, position); err != nil {
+	if err != nil {
 		return Entry{}, err
 	}
 	e, ok := l.config.Salt.Decode(position, raw)

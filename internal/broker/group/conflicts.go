@@ -1,0 +1,81 @@
+package group
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// Conflicts describes, in order, the consumer groups that lose or repeat messages
+// through their own set-up. Members divide the queues among themselves, so no broker
+// can cure that; it can only say so.
+func (m *Members) Conflicts() (conflicts []string) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for k, byClient := range m.groups {
+		if k.role != Consumer || len(byClient) < 2 {
+			continue
+		}
+		members := slices.SortedFunc(maps.Values(byClient), func(a, b *member) int {
+			return strings.Compare(a.ClientID+" "+a.Address, b.ClientID+" "+b.Address)
+		})
+		for _, problem := range []string{disagreement(members), sharedID(members)} {
+			if problem != "" {
+				conflicts = append(conflicts, fmt.Sprintf("in the group %s, %s", k.name, problem))
+			}
+		}
+	}
+	slices.Sort(conflicts)
+	return conflicts
+}
+
+func disagreement(members []*member) string {
+	first := members[0]
+	for _, other := range members[1:] {
+		if first.data.Model == wire.Broadcasting && other.data.Model == wire.Broadcasting {
+			continue
+		}
+		topics := slices.AppendSeq(slices.Collect(maps.Keys(first.subscriptions)), maps.Keys(other.subscriptions))
+		slices.Sort(topics)
+		for _, topic := range topics {
+			if a, b := first.wants(topic), other.wants(topic); a != b && !strings.HasPrefix(topic, wire.RetryPrefix) {
+				return fmt.Sprintf("%.200q wants %s of the topic %.130q and %.200q wants %s, so some messages reach neither; "+
+					"give all members the same subscriptions, or use two groups", first.ClientID, a, topic, other.ClientID, b)
+			}
+		}
+	}
+	return ""
+}
+
+func (m *member) wants(topic string) string {
+	s, ok := m.subscriptions[topic]
+	switch {
+	case !ok:
+		return "nothing"
+	case s.SQL != nil || s.Err != nil:
+		return fmt.Sprintf("%.200q", s.Expression)
+	case s.Tags == nil:
+		return "all"
+	}
+	tags := strings.Split(s.Expression, "||")
+	for i := range tags {
+		tags[i] = strings.TrimSpace(tags[i])
+	}
+	slices.Sort(tags)
+	return fmt.Sprintf("%.200q", strings.Join(tags, "||"))
+}
+
+// sharedID passes over a client that has merely reconnected: its old connection has
+// been silent since.
+func sharedID(members []*member) string {
+	for i, b := range members[1:] {
+		if a := members[i]; a.ClientID == b.ClientID && a.seen.After(b.joined) && b.seen.After(a.joined) {
+			return fmt.Sprintf("the clients at %s and %s share the id %.200q, so both read the same queues; give each its own instanceName",
+				a.Address, b.Address, a.ClientID)
+		}
+	}
+	return ""
+}

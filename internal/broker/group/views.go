@@ -1,0 +1,133 @@
+package group
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// This file has what others ask of Members.
+
+// Rebalance tells each member of a consumer group that the members have changed.
+func (m *Members) Rebalance(group string) {
+	m.mu.RLock()
+	clients := slices.Collect(maps.Keys(m.groups[key{Consumer, group}]))
+	m.mu.RUnlock()
+	for _, c := range clients {
+		c.Peer.Notify(wire.NewRequest(wire.MembersChanged, "consumerGroup", group))
+	}
+}
+
+// ClientIDs returns a consumer group's members. An id that is connected twice, as
+// after a reconnect, counts once: twice, it would be dealt queues that nobody reads.
+func (m *Members) ClientIDs(group string) []string {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	var ids []string
+	for _, member := range m.groups[key{Consumer, group}] {
+		ids = append(ids, member.ClientID)
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// Subscription returns what a client's pulls of a topic are filtered by: its own
+// subscription or, before its first heartbeat, the group's newest.
+func (m *Members) Subscription(c *Client, group, topic string) (s Subscription, model wire.MessageModel, ok bool) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	members := m.groups[key{Consumer, group}]
+	if own := members[c]; own != nil {
+		s, ok = own.subscriptions[topic]
+		return s, own.data.Model, ok
+	}
+	for _, member := range members {
+		if other, has := member.subscriptions[topic]; has && (!ok || other.Version > s.Version) {
+			s, model, ok = other, member.data.Model, true
+		}
+	}
+	return s, model, ok
+}
+
+// Broadcaster returns a client's id if it reads for itself alone in a group, else "".
+func (m *Members) Broadcaster(c *Client, group string) string {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if own := m.groups[key{Consumer, group}][c]; own != nil && own.data.Model == wire.Broadcasting {
+		return own.ClientID
+	}
+	return ""
+}
+
+// Describe lists a group's connections, and the newest subscription to each topic.
+func (m *Members) Describe(role Role, group string) wire.GroupConnections {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	d := wire.GroupConnections{Subscriptions: map[string]wire.Subscription{}}
+	for _, member := range m.groups[key{role, group}] {
+		d.Connections = append(d.Connections, member.Connection)
+		d.Type, d.Model, d.From = member.data.Type, member.data.Model, member.data.From
+		for topic, s := range member.subscriptions {
+			if known, ok := d.Subscriptions[topic]; !ok || s.Version > known.Version {
+				d.Subscriptions[topic] = s.Subscription
+			}
+		}
+	}
+	return d
+}
+
+// Subscribers returns, for each topic, the groups whose members share its messages.
+func (m *Members) Subscribers() map[string][]string {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	byTopic := map[string][]string{}
+	for k, members := range m.groups {
+		for _, member := range members {
+			for topic := range member.subscriptions {
+				groups := byTopic[topic]
+				if member.data.Model != wire.Broadcasting && (len(groups) == 0 || groups[len(groups)-1] != k.name) {
+					byTopic[topic] = append(groups, k.name)
+				}
+			}
+		}
+	}
+	return byTopic
+}
+
+// Broadcasters returns the members of a group that each read for themselves.
+func (m *Members) Broadcasters(group string) (peers []Peer) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for c, member := range m.groups[key{Consumer, group}] {
+		if member.data.Model == wire.Broadcasting {
+			peers = append(peers, c.Peer)
+		}
+	}
+	return peers
+}
+
+// Producer returns a member of a producer group that keeps up with its reading, or
+// nil. Successive turns go round the members, so that a hung one does not get them all.
+func (m *Members) Producer(group string, turn int) Peer {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	members := m.groups[key{Producer, group}]
+	clients := slices.DeleteFunc(slices.Collect(maps.Keys(members)), func(c *Client) bool { return c.Peer.BackedUp() })
+	if len(clients) == 0 {
+		return nil
+	}
+	slices.SortFunc(clients, func(a, b *Client) int { return cmp.Compare(members[a].Address, members[b].Address) })
+	return clients[turn%len(clients)].Peer
+}
+
+// ProducerByID returns a producer that keeps up with its reading, or nil.
+func (m *Members) ProducerByID(clientID string) Peer {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if c := m.producers[clientID]; c != nil && !c.Peer.BackedUp() {
+		return c.Peer
+	}
+	return nil
+}

@@ -1,0 +1,84 @@
+package broker
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/broker/group"
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	replyTimeout = 2500 * time.Millisecond // the replier waits 3 s
+	maxReplies   = 16 << 10
+)
+
+// replier carries a consumer's reply to the producer that sent the request. A reply
+// is of use only to that running process, so it is not stored.
+type replier struct {
+	identity Identity
+	members  *group.Members
+	underWay chan struct{}
+}
+
+func newReplier(identity Identity, members *group.Members) replier {
+	return replier{identity, members, make(chan struct{}, maxReplies)}
+}
+
+func (h replier) handlers() handlers {
+	return handlers{wire.SendReply: h.reply, wire.SendReplyV2: h.reply}
+}
+
+func (h replier) reply(s *session, req *wire.Command) error {
+	names := &shortSendFields
+	if req.Code == wire.SendReply {
+		names = &longSendFields
+	}
+	properties := message.Properties(req.Fields.Get(names.properties))
+	requester := string(properties.Get(message.PropReplyTo))
+	peer := h.members.ProducerByID(requester)
+	if peer == nil {
+		return wire.Errorf(wire.SystemError, "the producer %.200q, which the reply is for, is not connected to this broker or does not read", requester)
+	}
+	select {
+	case h.underWay <- struct{}{}:
+	default:
+		return errTooManyRequests
+	}
+	await, resp := peer.Begin(h.push(s, req, names, properties)), req.Response()
+	resp.Fields.Add("msgId", "0")
+	resp.Fields.Add("queueId", "0")
+	resp.Fields.Add("queueOffset", "0")
+	s.shared.workers.running.Go(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), replyTimeout)
+		defer cancel()
+		answer, err := await(ctx)
+		if <-h.underWay; err == nil {
+			err = answer.Err()
+		}
+		if err != nil {
+			err = wire.Errorf(wire.SystemError, "the producer %.200q did not take the reply: %v", requester, err)
+		}
+		s.finish(resp, err)
+	})
+	return nil
+}
+
+func (h replier) push(s *session, req *wire.Command, names *sendFields, properties message.Properties) *wire.Command {
+	now := strconv.FormatInt(time.Now().UnixMilli(), 10)
+	push := wire.NewRequest(wire.PushReply, "bornHost", s.conn.RemoteAddr().String(), "storeHost", h.identity.StoreHost.String(),
+		"storeTimestamp", now, "properties", string(properties.Add(message.PropPushReplyTime, []byte(now))))
+	passed := func(f *sendFields) []string {
+		return []string{f.group, f.topic, f.template, f.templateQueues, f.queueID, f.sysFlag, f.bornTime, f.flag, f.reconsumeTimes}
+	}
+	long := passed(&longSendFields)
+	for i, name := range passed(names) {
+		if value, ok := req.Fields.Lookup(name); ok {
+			push.Fields.Add(long[i], string(value))
+		}
+	}
+	push.Body = req.Body
+	return push
+}

@@ -1,0 +1,65 @@
+package timer
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/apogee-mq/apogee/internal/store"
+)
+
+// A recall entry, big-endian: i64 due | i64 id | u32 size of the message.
+const (
+	recalledRowSize = 16
+	// maxRecalled bounds the recalled timers that are not due yet, which stay in memory.
+	maxRecalled = 2 << 20
+)
+
+var be = binary.BigEndian
+
+// ErrDue means that it is too late to recall a timer.
+var ErrDue = errors.New("the message has already fallen due")
+
+// Recalled reports whether a timer has been recalled, at least until it is due.
+func (s *Schedule) Recalled(t store.Timer) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.isRecalled(t)
+}
+
+func (s *Schedule) isRecalled(t store.Timer) bool {
+	due, ok := s.recalled[t.ID]
+	return ok && due == t.Due
+}
+
+// Recall keeps a timer, whose message has the given size, from being released.
+func (s *Schedule) Recall(tx *store.Tx, t store.Timer, size int) error {
+	s.mu.Lock()
+	done, pending, count := s.isRecalled(t), s.progress.pending(t), len(s.recalled)
+	s.mu.Unlock()
+	switch {
+	case done:
+		return nil
+	case !pending || t.Due <= tx.Now():
+		return ErrDue
+	case count >= maxRecalled:
+		return fmt.Errorf("%w: %d recalled messages are not due yet, which is the limit", store.ErrRefused, count)
+	}
+	// The producer counts on this as on a message, so it needs a slave as one does.
+	if err := tx.Reserve(1, 0); err != nil {
+		return err
+	}
+	return tx.Append(store.KindRecall, be.AppendUint32(be.AppendUint64(be.AppendUint64(nil, uint64(t.Due)), uint64(t.ID)), uint32(size)))
+}
+
+func (s *Schedule) applyRecall(payload []byte) {
+	s.recalled[int64(be.Uint64(payload[8:]))] = int64(be.Uint64(payload))
+	s.progress.forget(int(be.Uint32(payload[recalledRowSize:])))
+}
+
+// skipRecalled keeps a pending timer first in the window.
+func (s *Schedule) skipRecalled() {
+	for first, ok := s.window.first(); ok && s.isRecalled(first); first, ok = s.window.first() {
+		s.window.dropThrough(first)
+	}
+}

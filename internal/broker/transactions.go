@@ -1,0 +1,96 @@
+package broker
+
+import (
+	"log/slog"
+	"strconv"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/broker/group"
+	"github.com/apogee-mq/apogee/internal/broker/topic"
+	"github.com/apogee-mq/apogee/internal/broker/txn"
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// transactions serves producers' decisions, and asks for those that do not come.
+type transactions struct {
+	identity Identity
+	data     *data
+	members  *group.Members
+}
+
+func (h transactions) handlers() handlers { return handlers{wire.EndTransaction: h.end} }
+
+func (h transactions) end(s *session, req *wire.Command) error {
+	args := req.Args()
+	producers, id, decision := args.Bytes("producerGroup"), args.Int64("commitLogOffset"), args.Int32("commitOrRollback")
+	key, _ := req.Fields.Lookup("msgId")
+	if err := args.Err(); err != nil {
+		return err
+	}
+	switch decision {
+	case 0: // the producer does not know yet
+		return s.respond(req, nil)
+	case message.FlagCommitted, message.FlagRolledBack:
+	default:
+		return wire.Errorf(wire.BadParameter, "commitOrRollback is %d; use 8 (commit), 12 (roll back) or 0 (unknown)", decision)
+	}
+	claim, err := h.data.transactions.Claim(id, producers, key)
+	if err != nil {
+		return err
+	}
+	decide := claim.RollBack
+	if decision == message.FlagCommitted {
+		decide = claim.Commit
+	}
+	if decision == message.FlagRolledBack || h.data.store.IsRecent(claim.Position) {
+		end, err := decide(h.data.store)
+		if err == nil {
+			s.acks.add(req, end, false)
+		}
+		return err
+	}
+	// The decision must outlive this connection, which a producer often closes next.
+	resp := req.Response()
+	s.shared.workers.do(func() {
+		end, err := decide(h.data.store)
+		s.finishAfter(resp, store.Wait{Position: end, Messages: true}, err)
+	})
+	return nil
+}
+
+// checker returns the work of one tick, and how often to tick.
+func (h transactions) checker(rules txn.Rules, now func() time.Time, logger *slog.Logger) (time.Duration, func()) {
+	c := txn.Checker{Rules: rules, Table: h.data.transactions, Store: h.data.store, Producer: h.producer, Shelve: h.shelve, Logger: logger}
+	return min(time.Second, max(min(rules.Timeout, rules.Interval)/4, 10*time.Millisecond)), func() {
+		for more := true; more; {
+			more = c.Round(now())
+		}
+	}
+}
+
+func (h transactions) producer(name string, turn int) (ask func(*message.Record)) {
+	peer := h.members.Producer(name, turn)
+	if peer == nil {
+		return nil
+	}
+	return func(r *message.Record) {
+		r.StoreHost = h.identity.StoreHost
+		key := string(r.Properties.Get(message.PropUniqueKey))
+		req := wire.NewRequest(wire.CheckTransaction,
+			"commitLogOffset", strconv.FormatInt(r.Position, 10), "tranStateTableOffset", "0", "msgId", key, "transactionId", key,
+			"offsetMsgId", string(message.AppendOffsetID(nil, r.StoreHost, r.Position)), "bname", h.identity.Name, "topic", string(r.Topic))
+		req.Body = r.Append(nil)
+		peer.Notify(req)
+	}
+}
+
+func (h transactions) shelve(tx *store.Tx, m *store.Message) error {
+	shelf, err := h.data.topics.Ensure(tx, topic.Abandoned())
+	if err == nil {
+		m.Properties = withOrigin(m.Properties, &m.Record)
+		m.TopicID, m.Topic, m.QueueID = shelf.ID, []byte(shelf.Name), 0
+	}
+	return err
+}

@@ -1,0 +1,126 @@
+package txn
+
+import (
+	"errors"
+	"log/slog"
+	"strconv"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/store"
+)
+
+// A round's bounds; what is left over goes with the next.
+const (
+	maxRoundCount = 4096
+	maxRoundBytes = 4 << 20
+)
+
+// Rules say how a producer is asked about a transaction that it has left undecided.
+type Rules struct {
+	Timeout   time.Duration // before the first check, unless the message sets its own
+	Interval  time.Duration // between checks
+	MaxChecks int
+}
+
+// Checker asks producers about undecided transactions, and gives up on those that
+// stay so. Only a check that was sent counts.
+type Checker struct {
+	Rules
+	Table *Table
+	Store *store.Store
+	// Producer returns a way to ask one live member of a group, another for each turn,
+	// or nil if there is none.
+	Producer func(group string, turn int) (ask func(*message.Record))
+	// Shelve points an abandoned message at the topic in which such are kept.
+	Shelve func(*store.Tx, *store.Message) error
+	Logger *slog.Logger
+}
+
+// Round does what is due, and reports whether more is.
+func (c Checker) Round(now time.Time) (more bool) {
+	due, more := c.due(now.UnixMilli())
+	var checked []int64
+	for _, o := range due {
+		var err error
+		if o.Checks >= c.MaxChecks {
+			err = c.abandon(o)
+		} else if err = c.check(o); err == nil {
+			checked = append(checked, o.ID)
+		}
+		if errors.Is(err, store.ErrNoMessage) || errors.Is(err, store.ErrTrimmed) {
+			c.Logger.Error("a half message is damaged, so its transaction is dropped", "group", o.Group, "cause", err)
+			_, err = Claim{table: c.Table, id: o.ID}.RollBack(c.Store)
+		}
+		more = more && err == nil
+	}
+	defer c.Store.Flush()
+	if len(checked) == 0 {
+		return more
+	}
+	_, err := c.Store.Update(func(tx *store.Tx) error { return appendNote(tx, now.UnixMilli(), checked...) })
+	return more && err == nil
+}
+
+func (c Checker) due(now int64) (due []open, more bool) {
+	if count, _ := c.Table.Backlog(); count == 0 {
+		return nil, false
+	}
+	// While no answer could be stored, asking would only use the checks up.
+	if _, err := c.Store.Update(func(tx *store.Tx) error { return tx.Reserve(1, 0) }); err != nil {
+		return nil, false
+	}
+	committed, online, size := c.Store.Committed(), map[string]bool{}, 0
+	c.Table.mu.Lock()
+	defer c.Table.mu.Unlock()
+	for _, o := range c.Table.byID {
+		if o.claimed || o.ID >= committed || now < o.Due || o.Checks > 0 && now < o.CheckedAt+c.Interval.Milliseconds() {
+			continue
+		}
+		if _, known := online[o.Group]; !known {
+			online[o.Group] = c.Producer(o.Group, 0) != nil
+		}
+		if online[o.Group] || o.Checks >= c.MaxChecks {
+			if due, size = append(due, o), size+o.Size; len(due) == maxRoundCount || size >= maxRoundBytes {
+				return due, true
+			}
+		}
+	}
+	return due, false
+}
+
+var errNoProducer = errors.New("no producer is online")
+
+func (c Checker) check(o open) error {
+	m, err := c.Table.read(c.Store, o.ID)
+	if err != nil {
+		return err
+	}
+	ask := c.Producer(o.Group, o.Checks)
+	if ask == nil {
+		return errNoProducer
+	}
+	m.Position, m.Properties = o.ID, withChecks(m.Properties, o.Checks+1)
+	ask(&m.Record)
+	return nil
+}
+
+func (c Checker) abandon(o open) error {
+	claim, err := c.Table.Claim(o.ID, []byte(o.Group), nil)
+	if err != nil {
+		return err
+	}
+	var key string
+	_, err = claim.decide(c.Store, func(tx *store.Tx, m *store.Message) error {
+		key, m.Properties = string(m.Properties.Get(message.PropUniqueKey)), withChecks(m.Properties, o.Checks)
+		return c.Shelve(tx, m)
+	})
+	if err == nil {
+		c.Logger.Warn("gave up on a transaction that its producers left undecided", "group", o.Group, "message", key, "checks", o.Checks)
+	}
+	return err
+}
+
+func withChecks(p message.Properties, checks int) message.Properties {
+	return p.Without(message.PropCheckTimes).Add(message.PropCheckTimes, []byte(strconv.Itoa(checks)))
+}

@@ -1,0 +1,153 @@
+// Package txn keeps transactional messages hidden until their producers decide on
+// them. The first decision to enter the log is the only one.
+package txn
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"hash/crc32"
+	"maps"
+	"slices"
+	"sync"
+	"unique"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// MaxOpen is how many transactions may be undecided at once.
+const MaxOpen = 1 << 20
+
+// open is an undecided transaction.
+type open struct {
+	store.Timer        // due for its first check
+	Group       string `json:"group"`
+	KeyHash     uint32 `json:"keyHash"` // of the message's unique key
+	Size        int    `json:"size"`
+	Checks      int    `json:"checks,omitempty"`
+	CheckedAt   int64  `json:"checkedAt,omitempty"`
+
+	claimed bool // a decision is on its way into the log
+}
+
+// Table is the undecided transactions, by their first position. It is a store.State.
+type Table struct {
+	mu    sync.Mutex
+	byID  map[int64]open
+	bytes int64
+}
+
+// NewTable returns an empty table.
+func NewTable() *Table { return &Table{byID: map[int64]open{}} }
+
+// Backlog returns how many transactions are undecided, and the size of their messages.
+func (t *Table) Backlog() (count int, bytes int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.byID), t.bytes
+}
+
+func (t *Table) get(id int64) (open, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	o, ok := t.byID[id]
+	return o, ok
+}
+
+// IsUndecided reports whether a transaction is.
+func (t *Table) IsUndecided(id int64) bool {
+	_, ok := t.get(id)
+	return ok
+}
+
+// Undecided returns those whose messages lie before a position.
+func (t *Table) Undecided(before int64) (halves []store.Timer) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, o := range t.byID {
+		if o.Position < before {
+			halves = append(halves, o.Timer)
+		}
+	}
+	return halves
+}
+
+// A KindTransactions entry, big-endian: i64 time | n × i64 id. It notes that those
+// were checked at that time or, with a time of 0, rolled back.
+var be = binary.BigEndian
+
+func appendNote(tx *store.Tx, checkedAt int64, ids ...int64) error {
+	payload := be.AppendUint64(nil, uint64(checkedAt))
+	for _, id := range ids {
+		payload = be.AppendUint64(payload, uint64(id))
+	}
+	return tx.Append(store.KindTransactions, payload)
+}
+
+// Apply implements store.State.
+func (t *Table) Apply(e store.Entry) error {
+	if e.Kind != store.KindHalf && e.Kind != store.KindDecided && e.Kind != store.KindTransactions {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch m, _ := store.Unpack(e); e.Kind {
+	case store.KindHalf:
+		return t.place(m)
+	case store.KindDecided:
+		t.remove(m.Timer.ID)
+	default:
+		checkedAt := int64(be.Uint64(e.Payload))
+		for row := range slices.Chunk(e.Payload[8:], 8) {
+			id := int64(be.Uint64(row))
+			if o, ok := t.byID[id]; ok && checkedAt != 0 {
+				o.Checks, o.CheckedAt = o.Checks+1, checkedAt
+				t.byID[id] = o
+			} else {
+				t.remove(id)
+			}
+		}
+	}
+	return nil
+}
+
+func (t *Table) place(m store.Stored) error {
+	o, carried := t.byID[m.Timer.ID]
+	if o.Timer = m.Timer; !carried {
+		var r message.Record
+		if _, err := r.Decode(m.Record); err != nil {
+			return err
+		}
+		o.Group = unique.Make(string(r.Properties.Get(message.PropProducerGroup))).Value()
+		o.KeyHash, o.Size = crc32.ChecksumIEEE(r.Properties.Get(message.PropUniqueKey)), len(m.Record)
+		t.bytes += int64(o.Size)
+	}
+	t.byID[o.ID] = o
+	return nil
+}
+
+func (t *Table) remove(id int64) {
+	t.bytes -= int64(t.byID[id].Size)
+	delete(t.byID, id)
+}
+
+// Snapshot implements store.State.
+func (t *Table) Snapshot() func() []byte {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	all := slices.Collect(maps.Values(t.byID))
+	return func() []byte { return wire.Marshal(all) }
+}
+
+// Restore implements store.State.
+func (t *Table) Restore(encoded []byte) error {
+	var all []open
+	err := json.Unmarshal(encoded, &all)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, o := range all {
+		t.byID[o.ID], t.bytes = o, t.bytes+int64(o.Size)
+	}
+	return err
+}

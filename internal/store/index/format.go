@@ -1,0 +1,119 @@
+package index
+
+import (
+	"bufio"
+	"encoding/binary"
+	"io"
+	"slices"
+)
+
+// An index file has five sections, each starting on a new page, big-endian:
+//
+//	header     u64 queues | u64 slots | u64 timers | u64 keys
+//	directory  u32 topic | i32 queue | i64 first offset | u32 first slot | u32 slots
+//	slots      u32 offset in the segment | u8 record's start | u24 size | u32 tag hash
+//	timers     i64 due | i64 id | i64 position
+//	keys       u32 hash | u32 offset in the segment
+//
+// The directory is sorted by queue. In a whole segment's file, so are the timers by
+// due time and id, and the keys by hash and offset.
+const (
+	headerRowSize    = 32
+	keyRowSize       = 8
+	directoryRowSize = 24
+	slotRowSize      = 12
+	timerRowSize     = 24
+)
+
+var be = binary.BigEndian
+
+// sorted leaves the table's own slices alone, since others may be reading them.
+func (c contents) sorted() contents {
+	c.timers, c.keys = slices.Clone(c.timers), sortedByHash(c.keys)
+	slices.SortFunc(c.timers, Timer.Compare)
+	return c
+}
+
+// sortedByHash is a radix sort, which is stable and here five times as fast as
+// comparing. Every message pays for it.
+func sortedByHash(rows []keyRow) []keyRow {
+	from, to := slices.Clone(rows), make([]keyRow, len(rows))
+	for shift := 32; shift < 64; shift += 8 {
+		var next [257]int
+		for _, row := range from {
+			next[int(byte(row>>shift))+1]++
+		}
+		for i := 1; i < len(next); i++ {
+			next[i] += next[i-1]
+		}
+		for _, row := range from {
+			to[next[byte(row>>shift)]] = row
+			next[byte(row>>shift)]++
+		}
+		from, to = to, from
+	}
+	return from
+}
+
+func (c contents) write(to io.Writer, seed uint32) error {
+	slices.SortFunc(c.runs, func(a, b queueRun) int { return a.queue.Compare(b.queue) })
+	slots := 0
+	for _, r := range c.runs {
+		slots += len(r.slots)
+	}
+	w := &pageWriter{out: bufio.NewWriterSize(to, 64*pageSize), seed: seed}
+	header := w.row(headerRowSize)
+	be.PutUint64(header, uint64(len(c.runs)))
+	be.PutUint64(header[8:], uint64(slots))
+	be.PutUint64(header[16:], uint64(len(c.timers)))
+	be.PutUint64(header[24:], uint64(len(c.keys)))
+	w.endPage()
+
+	firstSlot := 0
+	for _, r := range c.runs {
+		row := w.row(directoryRowSize)
+		be.PutUint32(row, uint32(r.queue.Topic))
+		be.PutUint32(row[4:], uint32(r.queue.ID))
+		be.PutUint64(row[8:], uint64(r.first))
+		be.PutUint32(row[16:], uint32(firstSlot))
+		be.PutUint32(row[20:], uint32(len(r.slots)))
+		firstSlot += len(r.slots)
+	}
+	w.endPage()
+
+	for _, r := range c.runs {
+		for _, s := range r.slots {
+			row := w.row(slotRowSize)
+			be.PutUint32(row, s.offset)
+			be.PutUint32(row[4:], s.recordAtAndSize)
+			be.PutUint32(row[8:], s.tag)
+		}
+	}
+	w.endPage()
+
+	for _, timer := range c.timers {
+		row := w.row(timerRowSize)
+		be.PutUint64(row, uint64(timer.Due))
+		be.PutUint64(row[8:], uint64(timer.ID))
+		be.PutUint64(row[16:], uint64(timer.Position))
+	}
+	w.endPage()
+
+	for _, key := range c.keys {
+		be.PutUint64(w.row(keyRowSize), uint64(key))
+	}
+	w.endPage()
+	return w.out.Flush()
+}
+
+func decodeDirectoryRow(row []byte) (Queue, extent) {
+	first := int64(be.Uint64(row[8:]))
+	return Queue{TopicID(be.Uint32(row)), int32(be.Uint32(row[4:]))},
+		extent{first: first, end: first + int64(be.Uint32(row[20:])), firstSlot: int64(be.Uint32(row[16:]))}
+}
+
+func decodeSlot(row []byte) slot { return slot{be.Uint32(row), be.Uint32(row[4:]), be.Uint32(row[8:])} }
+
+func decodeTimer(row []byte) Timer {
+	return Timer{int64(be.Uint64(row)), int64(be.Uint64(row[8:])), int64(be.Uint64(row[16:]))}
+}

@@ -1,0 +1,86 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+	"hash/crc32"
+	"iter"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/selector"
+	"github.com/apogee-mq/apogee/internal/store/index"
+)
+
+// indexer is the live index, or the table of a segment that is being rebuilt.
+type indexer interface {
+	addMessage(q Queue, r message.Record, at index.Location, keys []uint32) error
+	addTimer(Timer)
+}
+
+// indexEntry keeps the memory for key hashes in scratch, from one call to the next.
+func indexEntry(e Entry, into indexer, scratch *[]uint32) error {
+	stored, ok := Unpack(e)
+	if !ok || stored.Topic == 0 || e.Kind == KindHalf {
+		return nil
+	}
+	if e.Kind == KindHeld || e.Kind == KindCarried {
+		into.addTimer(stored.Timer)
+		return nil
+	}
+	var r message.Record
+	if err := decodeRecord(e, stored, &r); err != nil {
+		return err
+	}
+	var tag []byte
+	keys := (*scratch)[:0]
+	for name, value := range r.Properties.All() {
+		switch string(name) {
+		case message.PropTags:
+			tag = value
+		case message.PropUniqueKey, message.PropKeys:
+			for key := range splitKeys(value) {
+				keys = append(keys, hashKey(stored.Topic, key))
+			}
+		}
+	}
+	*scratch = keys
+	size := int(e.End() - e.Position)
+	at := index.Location{Position: e.Position, Size: size, RecordAt: size - len(stored.Record), Tag: selector.HashTag(tag)}
+	return into.addMessage(Queue{Topic: stored.Topic, ID: r.QueueID}, r, at, keys)
+}
+
+func splitKeys(list []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for len(list) > 0 {
+			var key []byte
+			if key, list, _ = bytes.Cut(list, []byte(" ")); len(key) > 0 && !yield(key) {
+				return
+			}
+		}
+	}
+}
+
+// hashKey is part of the index's format.
+func hashKey(topic TopicID, key []byte) uint32 { return crc32.Update(uint32(topic), castagnoli, key) }
+
+func (m *machine) addTimer(timer Timer) { m.index.AddTimer(timer) }
+
+func (m *machine) addMessage(q Queue, r message.Record, at index.Location, keys []uint32) error {
+	if m.index.Add(q, r.QueueOffset, at, keys...) {
+		return nil
+	}
+	if m.stray != nil && m.stray(q.Topic, new(r)) && m.index.Add(q, r.QueueOffset, at, keys...) {
+		return nil
+	}
+	return fmt.Errorf("log position %d holds offset %d of %s queue %d, which does not follow from the entries before it",
+		at.Position, r.QueueOffset, string(r.Topic), q.ID)
+}
+
+type tableIndexer struct{ *index.Table }
+
+func (t tableIndexer) addTimer(timer Timer) { t.AddTimer(timer) }
+
+func (t tableIndexer) addMessage(q Queue, r message.Record, at index.Location, keys []uint32) error {
+	t.Add(q, r.QueueOffset, at, keys...)
+	return nil
+}

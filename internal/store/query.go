@@ -1,0 +1,95 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"sort"
+)
+
+// KeyQuery asks for the messages of a topic that have a key.
+type KeyQuery struct {
+	Topic TopicID
+	Key   []byte
+	// Properties names where the key may be: message.PropKeys, message.PropUniqueKey.
+	Properties []string
+	From, To   int64 // store times in ms, both included
+	MaxCount   int
+	MaxBytes   int // exceeded only by a first message
+}
+
+// Query returns committed messages by key, the newest first. It may wait for the disk.
+func (s *Store) Query(q KeyQuery) ([]Message, error) {
+	var shape history
+	s.writer.inspect(func(m *machine, _ int64) { shape.Segments = slices.Clone(m.history.Segments) })
+	result := queryResult{KeyQuery: q}
+	for i, segment := range slices.Backward(shape.Segments) {
+		if i > 0 && shape.Segments[i-1].SealedAt > q.To || segment.SealedAt != 0 && segment.SealedAt < q.From {
+			continue
+		}
+		positions, err := s.index.Keyed(segment.Base, hashKey(q.Topic, q.Key))
+		if err == nil {
+			err = s.collect(&result, slices.Compact(positions))
+		}
+		if errors.Is(err, ErrTrimmed) || result.full {
+			break
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return result.messages, nil
+}
+
+type queryResult struct {
+	KeyQuery
+	messages []Message
+	size     int
+	full     bool
+}
+
+// collect reads the candidates, since a hash proves nothing.
+func (s *Store) collect(result *queryResult, positions []int64) error {
+	// One key may be on every message, so the time range is found by bisection.
+	if len(positions) > result.MaxCount {
+		positions = positions[:sort.Search(len(positions), func(i int) bool {
+			m, _, _ := s.readMessage(positions[i]) // a failure shows below
+			return m.StoreTime > result.To
+		})]
+	}
+	for _, position := range slices.Backward(positions) {
+		if position >= s.Committed() {
+			continue
+		}
+		m, _, err := s.readMessage(position)
+		switch {
+		case errors.Is(err, ErrNoMessage):
+			s.config.Logger.Error("a look-up has passed over a damaged message", "file", s.log.Path(position), "position", position)
+		case err != nil:
+			return err
+		case m.StoreTime < result.From:
+			return nil
+		case m.StoreTime <= result.To && result.matches(m):
+			if result.size += m.Size(); result.size > result.MaxBytes && len(result.messages) > 0 {
+				result.full = true
+				return nil
+			}
+			result.messages = append(result.messages, m)
+			if result.full = len(result.messages) >= result.MaxCount; result.full {
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+func (q KeyQuery) matches(m Message) bool {
+	for _, name := range q.Properties {
+		for key := range splitKeys(m.Properties.Get(name)) {
+			if m.TopicID == q.Topic && bytes.Equal(key, q.Key) {
+				return true
+			}
+		}
+	}
+	return false
+}
