@@ -122,8 +122,8 @@ func outliveNameServers(t *testing.T, outage time.Duration) {
 	awaitIdenticalLogs(t, master, slave)
 }
 
+// Not in parallel: on busy cores mqadmin's new JVM misses its own fixed timeouts.
 func TestNameServersChangeWithoutRestart(t *testing.T) {
-	t.Parallel()
 	for name, change := range map[string]func(*testing.T, *cluster, ...*testbed.Process){
 		"SIGHUP": func(t *testing.T, c *cluster, nameServers ...*testbed.Process) {
 			check(t, c.brokers[0].SetNameServers(nameServers...))
@@ -134,7 +134,6 @@ func TestNameServersChangeWithoutRestart(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			c := haCluster(t, 1, nil)
 			broker, old, queue := c.brokers[0], c.nameServers[0], c.newQueue(t)
 			added := must(must(product())(t).StartNameServer(t.Context(), c.dir+"/added", nil))(t)

@@ -10,6 +10,9 @@ import (
 	"github.com/apogee-mq/apogee/test/compat/driver"
 )
 
+// These scenarios do not run in parallel: on busy cores mqadmin's new JVM misses
+// its own fixed timeouts.
+
 // brokersUsed lets a producer choose the queues of several sends, and returns the groups that took them.
 func (c client) brokersUsed(t *testing.T, topic string) []string {
 	t.Helper()
@@ -26,7 +29,6 @@ var (
 )
 
 func TestMqadminWipesAndAddsWritePerm(t *testing.T) {
-	t.Parallel()
 	c := haCluster(t, 2, nil, nil)
 	queues := c.newTopic(t, 1)
 	topic, running := queues[0].Topic, c.producer(t, java4)
@@ -50,7 +52,6 @@ func TestMqadminWipesAndAddsWritePerm(t *testing.T) {
 }
 
 func TestBrokerPermissionRefuses(t *testing.T) {
-	t.Parallel()
 	c := haCluster(t, 1, nil, nil)
 	queues := c.newTopic(t, 1)
 	topic, closed := queues[0].Topic, queues[1]
