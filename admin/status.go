@@ -33,14 +33,13 @@ type BrokerStatus struct {
 	Problems []string `json:"problems,omitempty"`
 }
 
-// Status asks each broker how it is doing: those that Brokers lists, and the recovering
-// ones of their groups. It fails only if no name server answers.
+// Status asks each broker that Brokers lists how it is doing. It fails only if no name
+// server answers.
 func (c *Client) Status(ctx context.Context) ([]BrokerStatus, error) {
 	brokers, err := c.Brokers(ctx)
 	if err != nil {
 		return nil, err
 	}
-	brokers = c.withRecovering(ctx, brokers)
 	states, failures := make([]brokerState, len(brokers)), make([]error, len(brokers))
 	var asking sync.WaitGroup
 	for i, broker := range brokers {
@@ -66,25 +65,6 @@ func (c *Client) Status(ctx context.Context) ([]BrokerStatus, error) {
 		}
 	}
 	return all, ctx.Err()
-}
-
-// withRecovering adds the brokers that Apogee's name servers keep out of the routes.
-func (c *Client) withRecovering(ctx context.Context, brokers []Broker) []Broker {
-	all, unasked := slices.Clone(brokers), slices.CompactFunc(brokers, func(a, b Broker) bool { return a.Name == b.Name })
-	for _, nameServer := range c.nameServers {
-		for ; len(unasked) > 0; unasked = unasked[1:] {
-			var set wire.ReplicaSet
-			group := unasked[0]
-			if c.fetch(ctx, nameServer, wire.NewRequest(wire.GetReplicas, "brokerName", group.Name), &set) != nil {
-				break // it is down, or RocketMQ's, which hides none
-			}
-			for _, replica := range set.Replicas {
-				all = append(all, Broker{Cluster: group.Cluster, Name: group.Name, ID: replica.ID, Address: replica.Address})
-			}
-		}
-	}
-	slices.SortFunc(all, compareBrokers)
-	return slices.Compact(all)
 }
 
 func (s *BrokerStatus) describe(state brokerState) {
