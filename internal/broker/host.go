@@ -118,7 +118,7 @@ func (h *host) Group(ctx context.Context) replica.Group {
 	group := replica.Group{StoreID: view.StoreID, Epoch: view.Epoch, Position: view.Position, HadSlaves: view.HadSlaves}
 	for _, r := range view.Replicas {
 		if r.ID == 0 {
-			group.Master, group.MasterReplication = r.Address, r.ReplicationAddress
+			group.Master, group.MasterReplication, group.MasterServes = r.Address, r.ReplicationAddress, !r.Recovering
 		} else {
 			group.Slaves = append(group.Slaves, r.ID)
 		}

@@ -59,6 +59,7 @@ type Group struct {
 	// These are registered now. The one who asks is left out.
 	Slaves                    []int64
 	Master, MasterReplication string
+	MasterServes              bool // it is not recovering
 }
 
 const (

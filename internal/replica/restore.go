@@ -150,6 +150,10 @@ func (r *restorer) result() Restored {
 	if r.doubt.reason != "" && !r.doubt.vouched {
 		r.config.Logger.Warn("leading without a slave's log to compare; acknowledged messages may be missing", "because", r.doubt.reason)
 	}
+	if r.doubt.reason == "" && r.doubt.behind(own) {
+		r.config.Logger.Warn("promoted with a shorter log than the group has reported; a replica that has more will save it to a file",
+			"end", own.End, "reported", r.doubt.group.Position)
+	}
 	return result
 }
 

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -55,10 +56,12 @@ func (s *Slave) Run(ctx context.Context) {
 			pause = minRedial
 		}
 		if !errors.Is(err, errRelink) {
-			// The tail that no master has committed stays whatever happens next, so
-			// consumers may have it.
-			s.host.Store().SetQuorum(store.Quorum{})
 			s.host.Waiting(err.Error())
+			// Whoever leads next keeps the tail that no master has committed, so consumers
+			// who have nowhere else to go may have it.
+			if !s.ask(ctx).MasterServes {
+				s.host.Store().SetQuorum(store.Quorum{})
+			}
 		}
 		if !sleep(ctx, pause) {
 			return
@@ -102,17 +105,19 @@ func (s *Slave) visit(ctx context.Context) (soon bool, err error) {
 	return errors.Is(err, errRelink), fmt.Errorf("no link to the master at %s: %w", s.master, err)
 }
 
+func (s *Slave) ask(ctx context.Context) Group {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	return s.host.Group(ctx)
+}
+
 func (s *Slave) dial(ctx context.Context) (*link, error) {
+	if s.config.MasterAddress == "" {
+		// With the name servers down, the last address is the best guess.
+		s.master = cmp.Or(s.ask(ctx).MasterReplication, s.master)
+	}
 	bounded, cancel := context.WithTimeout(ctx, linkTimeout/2)
 	defer cancel()
-	if s.config.MasterAddress == "" {
-		asking, cancel := context.WithTimeout(bounded, linkTimeout/4)
-		defer cancel()
-		// With the name servers down, the last address is the best guess.
-		if address := s.host.Group(asking).MasterReplication; address != "" {
-			s.master = address
-		}
-	}
 	if s.master == "" {
 		return nil, fmt.Errorf("no name server knows a master of %s; start one, or set haMasterAddress", s.config.Group)
 	}

@@ -5,14 +5,24 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 
 	"github.com/apogee-mq/apogee/internal/disk"
 	"github.com/apogee-mq/apogee/internal/store/journal"
 )
 
-// copyMarker exists while the folders hold a copy that is not whole.
-const copyMarker = "copying"
+const (
+	// copyMarker exists while the folders hold a copy that is not whole.
+	copyMarker = "copying"
+	// stagedSuffix ends the name of a segment of a copy that is still arriving.
+	stagedSuffix = ".copy"
+)
+
+var (
+	ownFile    = regexp.MustCompile(`^(meta|[\d-]{20,41}\.(log|idx|snap))(\.tmp)?$`)
+	stagedFile = regexp.MustCompile(`^\d{20}\.log\.copy$`)
+)
 
 // Export returns a recent snapshot, and the range of the log that a copy needs with it.
 func (s *Store) Export() (encoded []byte, needed Range, err error) {
@@ -44,31 +54,36 @@ func describeSnapshot(encoded []byte) (at stamp, shape history, err error) {
 
 // Replace makes the store a copy of another, from what that one's Export returned:
 // the snapshot, and through next the needed bytes in order, each piece from one
-// segment. Afterwards the store can only be closed. If Replace fails or the process
-// dies, the store opens empty. The copy is verified as its index is rebuilt.
-func (s *Store) Replace(encoded []byte, next func() ([]byte, error)) error {
+// segment. Afterwards the store can only be closed. The copy is verified as its index
+// is rebuilt.
+//
+// An old log that the source still covers may be the group's only other copy, so it
+// stays until the new one has arrived. A crash leaves the old log, the copy or nothing.
+func (s *Store) Replace(encoded []byte, next func() ([]byte, error)) (err error) {
 	at, shape, err := describeSnapshot(encoded)
+	if err == nil && !s.altered {
+		err = s.halt()
+	}
+	if err == nil && (s.id != at.id || s.log.End() < shape.start()) {
+		err = s.discard()
+	}
 	if err != nil {
 		return err
 	}
-	if !s.altered {
-		if err := s.halt(); err != nil {
+	files, dirs := s.config.FS, foldersOf(s.config)
+	defer func() { err = errors.Join(err, removeMatching(files, dirs.log, stagedFile)) }()
+	bounds := append(shape.bases(), at.position)
+	for i, segment := range shape.Segments {
+		if err := copySegment(files, journal.SegmentPath(dirs.log, segment.Base)+stagedSuffix, bounds[i+1]-bounds[i], next); err != nil {
 			return err
 		}
 	}
-	s.altered = true
-	s.index.Close()
-	s.log.Close() // or their space would stay taken
-	files, dirs := s.config.FS, foldersOf(s.config)
-	if err := disk.WriteBytes(files, filepath.Join(dirs.root, copyMarker), nil); err != nil {
+	if err := s.discard(); err != nil {
 		return err
 	}
-	if err := dirs.clear(files); err != nil {
-		return err
-	}
-	bounds := append(shape.bases(), at.position)
-	for i := range shape.Segments {
-		if err := copySegment(files, journal.SegmentPath(dirs.log, bounds[i]), bounds[i+1]-bounds[i], next); err != nil {
+	for _, segment := range shape.Segments {
+		path := journal.SegmentPath(dirs.log, segment.Base)
+		if err := files.Rename(path+stagedSuffix, path); err != nil {
 			return err
 		}
 	}
@@ -82,6 +97,18 @@ func (s *Store) Replace(encoded []byte, next func() ([]byte, error)) error {
 		return err
 	}
 	return dirs.removeMarker(files)
+}
+
+// discard removes the store's files, so that it would open empty.
+func (s *Store) discard() error {
+	s.altered = true
+	s.index.Close()
+	s.log.Close() // or their space would stay taken
+	dirs := foldersOf(s.config)
+	if err := disk.WriteBytes(s.config.FS, filepath.Join(dirs.root, copyMarker), nil); err != nil {
+		return err
+	}
+	return dirs.clear(s.config.FS)
 }
 
 func copySegment(files disk.FS, path string, size int64, next func() ([]byte, error)) (err error) {
@@ -112,6 +139,9 @@ func copySegment(files disk.FS, path string, size int64, next func() ([]byte, er
 }
 
 func (f folders) clearUnfinishedCopy(files disk.FS) error {
+	if err := removeMatching(files, f.log, stagedFile); err != nil {
+		return err
+	}
 	names, err := files.List(f.root)
 	if err != nil || !slices.Contains(names, copyMarker) {
 		return err
@@ -132,15 +162,19 @@ func (f folders) removeMarker(files disk.FS) error {
 // clear durably removes the log and all that goes with it.
 func (f folders) clear(files disk.FS) error {
 	for _, dir := range []string{f.log, f.index, f.snapshots, f.root} {
-		names, err := files.List(dir)
-		for _, name := range names {
-			if ownFile.MatchString(name) {
-				err = errors.Join(err, files.Remove(filepath.Join(dir, name)))
-			}
-		}
-		if err = errors.Join(err, files.SyncDir(dir)); err != nil {
+		if err := errors.Join(removeMatching(files, dir, ownFile), files.SyncDir(dir)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func removeMatching(files disk.FS, dir string, pattern *regexp.Regexp) error {
+	names, err := files.List(dir)
+	for _, name := range names {
+		if pattern.MatchString(name) {
+			err = errors.Join(err, files.Remove(filepath.Join(dir, name)))
+		}
+	}
+	return err
 }

@@ -52,10 +52,7 @@ func unwritable(dir string, cause error) error {
 	return fmt.Errorf("cannot write to %s: %w; fix its permissions or choose another folder", dir, cause)
 }
 
-var (
-	ownFile   = regexp.MustCompile(`^(meta|[\d-]{20,41}\.(log|idx|snap))(\.tmp)?$`)
-	stockFile = regexp.MustCompile(`^(\d{20}|topics\.json|consumequeue|checkpoint)$`)
-)
+var stockFile = regexp.MustCompile(`^(\d{20}|topics\.json|consumequeue|checkpoint)$`)
 
 func (f folders) refuseStock(fs disk.FS) error {
 	for _, dir := range []string{f.root, f.log, filepath.Join(f.root, "commitlog"), filepath.Join(f.root, "config")} {

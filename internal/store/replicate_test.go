@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"errors"
+	"io"
 	"math/rand/v2"
 	"sync"
 	"testing"
@@ -105,6 +106,26 @@ func TestReplaceLeavesTheOldLogNothingOrTheCopy(t *testing.T) {
 		if r.Summary().ID != source {
 			t.Fatal("a power cut has undone the copy")
 		}
+	})
+}
+
+// It may be the only other copy of what the group has acknowledged.
+func TestCopyThatBreaksOffKeepsTheOldLog(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.start()
+		r.fill(100)
+		snapshot, _, err := r.Export()
+		r.must(err)
+		segments := len(r.files("log"))
+		if err := r.Replace(snapshot, func() ([]byte, error) { return nil, io.ErrUnexpectedEOF }); !errors.Is(err, io.ErrUnexpectedEOF) {
+			t.Fatalf("the copy ends in %v", err)
+		}
+		r.close()
+		if left := len(r.files("log")); left != segments {
+			t.Errorf("the log folder has %d files, want %d", left, segments)
+		}
+		r.open()
+		r.expect(0, 100)
 	})
 }
 
