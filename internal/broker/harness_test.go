@@ -14,6 +14,7 @@ import (
 	"github.com/apogee-mq/apogee/internal/disk"
 	"github.com/apogee-mq/apogee/internal/disk/crashfs"
 	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -85,6 +86,7 @@ func start(t *testing.T, options ...option) *server {
 		}
 	})}
 	t.Cleanup(s.stop)
+	eventually(t, "the broker leads", func() bool { return running.Status().State == wire.Leading })
 	return s
 }
 

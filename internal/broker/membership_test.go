@@ -98,7 +98,9 @@ func TestQueueHasOneHolder(t *testing.T) {
 		}
 		return fmt.Sprint(ids)
 	}
-	equal(t, "the first grant", granted("one", 0, 1), "[0 1]")
+	equal(t, "the grant in an unknown topic", granted("one", 0), "[]")
+	p.ok(putTopic(nil))
+	equal(t, "the first grant", granted("one", -1, 0, 1, 4), "[0 1]")
 	equal(t, "a rival's grant", granted("two", 1, 2), "[2]")
 	p.ok(lock(wire.UnlockQueues, "two", 0, 2))
 	equal(t, "the grant after unlocking another's queue", granted("two", 0), "[]")

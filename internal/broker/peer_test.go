@@ -100,6 +100,12 @@ func (p *peer) offset(code wire.Code, changes ...fields) int64 {
 	return number(p.t, p.ok(aboutQueue(code, changes...)), "offset")
 }
 
+func (p *peer) status() (s wire.BrokerStatus) {
+	p.t.Helper()
+	p.decode(request(wire.GetStatus, nil), &s)
+	return s
+}
+
 // read waits for the message at an offset of a topic's first queue, and returns it
 // with those that follow.
 func (p *peer) read(topic string, offset int64) []message.Record {

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apogee-mq/apogee/internal/broker"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -60,7 +61,7 @@ func TestPullOutcomes(t *testing.T) {
 }
 
 func TestPullRefusals(t *testing.T) {
-	p := start(t, noAutoCreate).dial()
+	p := start(t, noAutoCreate, func(c *broker.Config) { c.Messaging.SQL = false }).dial()
 	p.expect(pull(0, nil), wire.NoGroup, "updateSubGroup")
 	p.expect(pull(0, fields{"consumerGroup": "TOOLS_CONSUMER"}), wire.NoTopic, orders)
 	p.ok(putTopic(fields{"perm": 2}))
@@ -70,7 +71,8 @@ func TestPullRefusals(t *testing.T) {
 	p.expect(pull(0, nil), wire.NoPermission, "perm is 2")
 	p.ok(putTopic(fields{"readQueueNums": 2}))
 	p.expect(pull(0, fields{"queueId": 2}), wire.BadParameter, "no queue 2")
-	p.expect(pull(0, fields{"expressionType": "SQL92"}), wire.SystemError, "SQL92")
+	p.expect(pull(0, fields{"expressionType": "SQL92"}), wire.SystemError, "enablePropertyFilter")
+	p.expect(pull(0, fields{"expressionType": "XPATH"}), wire.BadExpression, "use TAG or SQL92")
 	p.expect(pull(0, fields{"subscription": strings.Repeat("a||", 30_000)}), wire.BadExpression, "limit")
 }
 

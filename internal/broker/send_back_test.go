@@ -81,7 +81,8 @@ func TestSendToRetryTopicFollowsDeadLetterRules(t *testing.T) {
 	}
 	retry("again", 2)
 	retry("exhausted", 3)
-	p.ok(lock(wire.LockQueues, "orderly", 0))
+	p.ok(putTopic(nil))
+	equal(t, "the locks granted", p.locks("orderly"), 1)
 	retry("orderly", 1)
 	equal(t, "the retries", bodies(p.read(retries, 0)), "again")
 	letters := p.read(dead, 0)

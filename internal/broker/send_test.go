@@ -85,9 +85,20 @@ func TestRefusedSendStoresNothing(t *testing.T) {
 		{send("x", fields{"flag": "many"}), wire.SystemError, "flag"},
 		{sendWith("x", nearLimit+"v"), wire.MessageIllegal, "properties"},
 		{sendWith("x", nearLimit), wire.MessageIllegal, "properties"},
-		{sendWith("x", "DELAY=soon"), wire.MessageIllegal, "delay level"},
-		{sendWith("x", "TRAN_MSG=true"), wire.NotSupported, "transactional"},
-		{sendWith("x", "TIMER_DELAY_SEC=5"), wire.NotSupported, "timer"},
+		{sendWith("x", "DELAY=soon"), wire.MessageIllegal, `DELAY is "soon"`},
+		{sendWith("x", "TRAN_MSG=true"), wire.MessageIllegal, "PGROUP"},
+		{sendWith("x", "TRAN_MSG=true", "PGROUP=shop", "DELAY=1"), wire.MessageIllegal, "cannot be delayed"},
+		{sendWith("x", "TRAN_MSG=true", "PGROUP=shop", "TIMER_DELAY_MS=1"), wire.MessageIllegal, "cannot be delayed"},
+		{sendWith("x", "TRAN_MSG=true", "PGROUP=shop", "CHECK_IMMUNITY_TIME_IN_SECONDS=long"), wire.MessageIllegal, "IMMUNITY"},
+		{sendWith("x", "TRAN_MSG=true", "PGROUP=shop", nearLimit[:len(nearLimit)-200]), wire.MessageIllegal, "limit for a transaction"},
+		{sendWith("x", "TIMER_DELIVER_MS=noon"), wire.MessageIllegal, `TIMER_DELIVER_MS is "noon"`},
+		{sendWith("x", "TIMER_DELAY_SEC=31622401"), wire.MessageIllegal, "timerMaxDelaySec"},
+		{sendWith("x", "TIMER_DELAY_SEC=9223372036854775807"), wire.MessageIllegal, "timerMaxDelaySec"},
+		{sendWith("x", "TIMER_DELAY_MS=31622400001"), wire.MessageIllegal, "timerMaxDelaySec"},
+		{sendWith("x", "TIMER_DELIVER_MS=9223372036854775807"), wire.MessageIllegal, "timerMaxDelaySec"},
+		{sendWith("x", "TIMER_DEL_UNIQKEY=K"), wire.MessageIllegal, "recallMessage"},
+		{batch(item("x", "TIMER_DELAY_SEC=5"), nil), wire.MessageIllegal, "delayed"},
+		{batch(item("x", "TRAN_MSG=true", "PGROUP=shop"), nil), wire.MessageIllegal, "transactional"},
 		{batch(item("cut")[:20], nil), wire.MessageIllegal, "item 2"},
 		{batch(item("x", "DELAY=1"), nil), wire.MessageIllegal, "delayed"},
 		{batch(item("x", nearLimit), nil), wire.MessageIllegal, "properties"},
@@ -98,6 +109,8 @@ func TestRefusedSendStoresNothing(t *testing.T) {
 		p.expect(c.req, c.code, c.words)
 	}
 	equal(t, "the next offset", number(t, p.ok(send("x", nil)), "queueOffset"), 1)
+	status := p.status()
+	equal(t, "the number of messages that wait", status.PendingTimers+int64(status.OpenTransactions), 0)
 }
 
 func TestBatchIsStoredAtConsecutiveOffsets(t *testing.T) {
