@@ -20,7 +20,7 @@ type remnantKind int
 
 const (
 	moving   remnantKind = iota // it is being worked off
-	resting                     // it may last: a group without members, a timer
+	resting                     // it may last: a group without members, a timer, a transaction
 	unwanted                    // nobody is expected to read it
 )
 

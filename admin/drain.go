@@ -26,8 +26,8 @@ type DrainOptions struct {
 	// Timeout bounds the wait for consumers that follows. The default is no bound.
 	Timeout time.Duration
 	// Force drains a group even if some topic can be written nowhere else. It does not
-	// wait for timers or for groups without members, and closes reads at the Timeout
-	// instead of failing.
+	// wait for timers, open transactions or groups without members, and closes reads at
+	// the Timeout instead of failing.
 	Force bool
 	// Progress, if set, hears of each step and, about once a second, of what holds it up.
 	Progress func(step string, blockers []string)

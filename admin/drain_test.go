@@ -119,6 +119,7 @@ func TestDrainTimesOutAndIsForced(t *testing.T) {
 		a.do(send(topic, ""))
 	}
 	a.do(send("orders", "DELAY\x0118\x02"))
+	a.do(send("orders", "TRAN_MSG\x01true\x02PGROUP\x01shop\x02"))
 	a.do(commit("billing", "orders", 1))
 	a.do(commit("retired", "unread", 0))
 	a.do(wire.NewRequest(wire.DeleteGroup, "groupName", "retired"))
@@ -126,6 +127,7 @@ func TestDrainTimesOutAndIsForced(t *testing.T) {
 		"group billing has 1 message to read in orders; nobody is connected",
 		"group billing has 1 message to read in %RETRY%billing; nobody is connected",
 		"1 pending timer",
+		"1 open transaction",
 	}
 
 	_, err := a.Drain(t.Context(), "a", admin.DrainOptions{Wait: -1, Timeout: time.Nanosecond})
@@ -165,6 +167,29 @@ func TestDrainWaitsForARetry(t *testing.T) {
 	}})
 	if err != nil || !retried {
 		t.Errorf("the retry was read: %v; error: %v", retried, err)
+	}
+}
+
+func TestDrainWaitsForATransaction(t *testing.T) {
+	a := twoGroups(t)
+	resp, err := a.raw.Call(t.Context(), a.running.Address, send("orders", "TRAN_MSG\x01true\x02PGROUP\x01shop\x02"))
+	a.must(err)
+	position, err := strconv.ParseInt(resp.Fields.Get("msgId")[16:], 16, 64)
+	a.must(err)
+	a.do(commit("billing", "orders", 0))
+
+	var read bool
+	_, err = a.Drain(t.Context(), "a", admin.DrainOptions{Wait: -1, Timeout: patience, Progress: func(_ string, blockers []string) {
+		switch text := strings.Join(blockers, ""); {
+		case strings.Contains(text, "1 open transaction"):
+			a.do(wire.NewRequest(wire.EndTransaction, "producerGroup", "shop", "commitLogOffset", strconv.FormatInt(position, 10), "commitOrRollback", "8"))
+		case strings.Contains(text, "1 message to read in orders"):
+			read = a.call(pull("billing", "orders")) == wire.Success
+			a.do(commit("billing", "orders", 1))
+		}
+	}})
+	if err != nil || !read {
+		t.Errorf("the committed message was read: %v; error: %v", read, err)
 	}
 }
 

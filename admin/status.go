@@ -83,6 +83,9 @@ func (s *BrokerStatus) describe(state brokerState) {
 	if state.Damaged > 0 {
 		s.Problems = append(s.Problems, fmt.Sprintf("damaged ranges of its log that no replica has repaired: %d", state.Damaged))
 	}
+	if state.State != wire.Following { // consumers join every replica, so its master says the same
+		s.Problems = append(s.Problems, state.Conflicts...)
+	}
 }
 
 // compare sets what follows from a slave's state, which is zero if unknown, and its master's.

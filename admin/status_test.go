@@ -1,11 +1,14 @@
 package admin_test
 
 import (
+	"net"
 	"strings"
 	"testing"
 
 	"github.com/apogee-mq/apogee/admin"
 	"github.com/apogee-mq/apogee/internal/config"
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wire"
 )
 
 func TestStatusFollowsAGroup(t *testing.T) {
@@ -36,4 +39,18 @@ func TestStatusFollowsAGroup(t *testing.T) {
 
 	_, err := c.Drain(t.Context(), "a", admin.DrainOptions{})
 	wantFailure(t, err, "the master of a is down")
+}
+
+func TestStatusReportsMembersThatDisagree(t *testing.T) {
+	b := newCluster(t).broker("a", 0)
+	for _, topic := range []string{"orders", "refunds"} {
+		conn, err := remoting.Dial(t.Context(), new(net.Dialer), b.running.Address, nil)
+		b.must(err)
+		t.Cleanup(conn.Close)
+		_, err = conn.Call(t.Context(), join("billing", topic, wire.Clustering))
+		b.must(err)
+	}
+	all, err := b.Status(t.Context())
+	b.must(err)
+	wantText(t, strings.Join(all[0].Problems, "\n"), "in the group billing", `of the topic "orders"`)
 }

@@ -16,9 +16,9 @@ type survey struct {
 
 // survey lists what a master still holds, and what it has done since an earlier survey.
 //
-// A message moves from a timer to a queue, and by a send-back from a queue to a timer.
-// So timers are counted before the queues, and the traffic after both: whatever slips
-// between the first two shows in the third.
+// A message moves from a timer or transaction to a queue, and by a send-back from a queue
+// to a timer. So those that wait are counted before the queues, and the traffic after
+// both: whatever slips between the first two shows in the third.
 func (m master) survey(ctx context.Context, earlier survey) (s survey, err error) {
 	state, err := m.inspect(ctx, m.address)
 	if err != nil {
@@ -41,6 +41,9 @@ func (m master) survey(ctx context.Context, earlier survey) (s survey, err error
 	}
 	if state.PendingTimers > 0 {
 		add(resting, "%s for delayed messages and retries", count(state.PendingTimers, "pending timer"))
+	}
+	if state.OpenTransactions > 0 {
+		add(resting, "%s, to be decided by producers", count(int64(state.OpenTransactions), "open transaction"))
 	}
 	if !state.stock && state.Committed < earlier.end { // the queues do not show these messages yet
 		add(moving, "%s of its log not yet confirmed by the disk or a slave", count(state.End-state.Committed, "byte"))

@@ -21,7 +21,7 @@ func drainCommand() *cobra.Command {
 
   1. Close its write routes, and give producers time to move to other groups.
   2. Refuse the sends that still come.
-  3. Wait until there is no traffic, no unread message and no pending timer.
+  3. Wait until there is no traffic, unread message, pending timer or open transaction.
   4. Close it to consumers.
 
 It is safe to stop the group once this command has succeeded. The group stays closed,
@@ -37,7 +37,7 @@ can be read after the undrain.`,
 	cmd.Flags().DurationVar(&options.Wait, "wait", 35*time.Second, "how long producers get to move; stock clients look at their routes every 30s")
 	cmd.Flags().DurationVar(&options.Timeout, "timeout", 10*time.Minute, "how long to wait in step 3 before failing; 0 for no limit")
 	cmd.Flags().BoolVar(&options.Force, "force", false,
-		"go on though a topic can be written nowhere else, timers are pending, a lagging group has nobody connected, or --timeout has passed")
+		"go on though a topic can be written nowhere else, timers or transactions are pending, a lagging group has nobody connected, or --timeout has passed")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if options.Wait < 0 || options.Timeout < 0 {
