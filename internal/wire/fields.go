@@ -45,7 +45,8 @@ func (f *Fields) AddFunc(key string, appendValue func([]byte) []byte) {
 func (f *Fields) Lookup(key string) ([]byte, bool) {
 	for i := range f.spans {
 		s := &f.spans[i]
-		if int(s.key.to-s.key.from) == len(key) && string(f.at(s.key)) == key {
+		// A send's keys are single letters, so the first byte settles nearly all.
+		if int(s.key.to-s.key.from) == len(key) && (key == "" || f.text[s.key.from] == key[0]) && string(f.at(s.key)) == key {
 			return f.at(s.value), true
 		}
 	}
@@ -130,9 +131,24 @@ func (a *Args) optional(key string, absent int64, bits int) int64 {
 }
 
 func (a *Args) number(key string, text []byte, bits int) int64 {
-	n, err := strconv.ParseInt(string(text), 10, bits)
-	if err != nil && a.err == nil {
+	n, ok := parseInt(text, bits)
+	if !ok && a.err == nil {
 		a.err = Errorf(SystemError, "the header field %q is %.40q, not a %d-bit number", key, text, bits)
 	}
 	return n
+}
+
+// parseInt is strconv.ParseInt, with a short cut for the plain digits of which every
+// request has several.
+func parseInt(text []byte, bits int) (n int64, ok bool) {
+	plain := len(text) > 0 && len(text) <= bits*9/32 // which cannot overflow
+	for i := 0; plain && i < len(text); i++ {
+		digit := text[i] - '0'
+		n, plain = n*10+int64(digit), digit <= 9
+	}
+	if plain {
+		return n, true
+	}
+	n, err := strconv.ParseInt(string(text), 10, bits)
+	return n, err == nil
 }

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"strconv"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -92,8 +91,8 @@ func isBare(b byte) bool {
 
 func (s *scanner) int32() int32 {
 	text := s.scalar()
-	n, err := strconv.ParseInt(string(s.text[text.from:text.to]), 10, 32)
-	if err != nil {
+	n, ok := parseInt(s.text[text.from:text.to], 32)
+	if !ok {
 		s.fail()
 	}
 	return int32(n)
