@@ -5,8 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"os"
-	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/apogee-mq/apogee/bench/internal/host"
@@ -20,80 +19,88 @@ const thawTime = 200 * time.Millisecond
 // counts as hung. It covers starting a JVM and sending it a million messages.
 const turnGrace = 5 * time.Minute
 
-// compare runs one workload on each product in turn, and leaves nothing in dir.
-func compare(ctx context.Context, w workload, opts options, dir string) (_ []report.Row, err error) {
-	dir = filepath.Join(dir, w.name)
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	sites := make([]*site, len(opts.products))
-	for i, name := range opts.products {
-		product, err := w.product(ctx, name)
-		if err != nil {
-			return nil, err
-		}
-		sites[i] = &site{product: product, dir: filepath.Join(dir, name)}
+// compare runs one workload at each of its sites in turn.
+func compare(ctx context.Context, w workload, opts options, sites *estate) (rows []report.Row, err error) {
+	entrants, err := sites.lease(ctx, w)
+	if err == nil {
+		rows, err = measure(ctx, w, opts, entrants)
 	}
-	defer func() {
-		for _, s := range sites {
-			s.close()
-		}
-	}()
+	return rows, errors.Join(err, sites.release(w, entrants, err == nil))
+}
 
-	trials := map[*site]trial{}
-	err = takeTurns(ctx, sites, opts.jitWarmUp, func(ctx context.Context, s *site) (err error) {
-		trials[s], err = w.setUp(ctx, s)
-		if warmUp := opts.warmUp(w, s.product.String()); err == nil && warmUp > 0 {
-			log.Printf("%s %s: warming up for %s", w.name, s.product, warmUp)
-			_, err = trials[s].run(ctx, warmUp)
+func measure(ctx context.Context, w workload, opts options, entrants []*entrant) ([]report.Row, error) {
+	if len(entrants) == 0 {
+		return nil, nil
+	}
+	err := takeTurns(ctx, entrants, opts.jitWarmUp, func(ctx context.Context, e *entrant) (err error) {
+		e.trial, err = e.setUp(ctx, e.site)
+		if warmUp := opts.warmUp(w, e.product.String(), e.warmedUp); err == nil && warmUp > 0 {
+			log.Printf("%s %s: warming up for %s", w.name, e.product, warmUp)
+			_, err = e.run(ctx, warmUp)
 		}
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-
-	rows := make([]report.Row, len(w.figures))
-	for range opts.runs {
-		err := takeTurns(ctx, sites, opts.duration, func(ctx context.Context, s *site) error {
-			readings, err := trials[s].run(ctx, opts.duration)
-			if err == nil {
-				record(rows, w, s.product.String(), readings)
-			}
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
+	rows, err := runAll(ctx, w, opts, entrants)
+	if err != nil {
+		return nil, err
 	}
-
-	err = takeTurns(ctx, sites, 0, func(ctx context.Context, s *site) error {
-		if verify := trials[s].verify; verify != nil {
-			return verify(ctx)
+	err = takeTurns(ctx, entrants, 0, func(ctx context.Context, e *entrant) error {
+		if e.verify == nil {
+			return nil
 		}
-		return nil
+		return e.verify(ctx)
 	})
 	if err != nil {
 		return nil, err
 	}
+	if w.rival != nil {
+		rows[2] = report.Share(w.figures[2], rows[1], rows[0])
+	}
 	return rows, nil
 }
 
-func record(rows []report.Row, w workload, product string, readings []report.Reading) {
+func runAll(ctx context.Context, w workload, opts options, entrants []*entrant) (_ []report.Row, err error) {
+	stopProfiles, err := startProfiles(ctx, opts.profileDir, entrants)
+	defer func() { err = errors.Join(err, stopProfiles()) }()
+	if w.once {
+		opts.runs = 1
+	}
+	rows, order := make([]report.Row, len(w.figures)), slices.Clone(entrants)
+	for run := 0; run < opts.runs && err == nil; run++ {
+		err = takeTurns(ctx, order, opts.duration, func(ctx context.Context, e *entrant) error {
+			readings, err := e.run(ctx, opts.duration)
+			if err == nil {
+				record(rows, w, e, readings)
+			}
+			return err
+		})
+		if w.rival != nil {
+			slices.Reverse(order) // a share is close to 100%, so even going first could decide it
+		}
+	}
+	return rows, err
+}
+
+func record(rows []report.Row, w workload, e *entrant, readings []report.Reading) {
 	for i, reading := range readings {
-		row := &rows[i]
-		row.Figure = w.figures[i]
-		if product == apogee {
+		row := &rows[e.firstFigure+i]
+		row.Figure = w.figures[e.firstFigure+i]
+		if e.product.String() == apogee {
 			row.Apogee = append(row.Apogee, reading)
 		} else {
 			row.Stock = append(row.Stock, reading)
 		}
-		log.Printf("%s %s: %s", w.name, product, row.Describe(reading))
+		log.Printf("%s %s: %s", w.name, e.product, row.Describe(reading))
 	}
 }
 
 // takeTurns gives each site the machine to itself for one call of work: the
 // others are frozen, and what they wrote is on disk.
-func takeTurns(ctx context.Context, sites []*site, loadTime time.Duration, work func(context.Context, *site) error) error {
-	turn := func(s *site) error {
+func takeTurns(ctx context.Context, sites []*entrant, loadTime time.Duration, work func(context.Context, *entrant) error) error {
+	turn := func(s *entrant) error {
 		ctx, cancel := context.WithTimeout(ctx, loadTime+turnGrace)
 		defer cancel()
 		host.FlushPageCache()

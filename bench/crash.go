@@ -25,7 +25,7 @@ func fillAndKill(ctx context.Context, s *site, _ time.Duration) ([]report.Readin
 	if err != nil {
 		return nil, err
 	}
-	tally, err := c.topic.SendCount(ctx, pipelined, 1_000_000)
+	tally, err := c.topic.SendCount(ctx, pipelined, s.scaled(1_000_000))
 	if err != nil {
 		return nil, err
 	}

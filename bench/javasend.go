@@ -29,6 +29,7 @@ var javaSend = workload{
 		{Title: "Broker CPU per message under that client", Unit: "µs", LowerIsBetter: true, Target: report.Target{Times: 2.5}},
 	},
 	javaClient: true,
+	shares:     true,
 	setUp: func(ctx context.Context, s *site) (trial, error) {
 		c, err := s.startCluster(ctx, nil)
 		if err != nil {
@@ -48,7 +49,7 @@ var javaSend = workload{
 			if err != nil {
 				return nil, err
 			}
-			return []report.Reading{rate, {Value: rate.CPUMicros, Refused: rate.Refused}}, sender.account(tally, c.topic)
+			return []report.Reading{rate, cpuOf(rate)}, sender.account(tally, c.topic)
 		}
 		return trial{run, c.topic.Verify}, nil
 	},
@@ -62,7 +63,7 @@ type syncSender struct {
 }
 
 func startSyncSender(ctx context.Context, s *site, c cluster) (syncSender, error) {
-	home := filepath.Join(s.dir, "client")
+	home := filepath.Join(s.dir, "client-"+s.topicName)
 	noise := filepath.Join(home, "noise")
 	err := errors.Join(
 		os.Mkdir(home, 0o750),
@@ -78,7 +79,7 @@ func startSyncSender(ctx context.Context, s *site, c cluster) (syncSender, error
 
 	life, kill := context.WithCancel(context.WithoutCancel(ctx))
 	s.stopClient = kill
-	cmd := testbed.Java(life, classpath, home, c.nameServer.Addr(), "-Xms1g", "-Xmx1g", "SyncSender", topicName, "64", noise)
+	cmd := testbed.Java(life, classpath, home, c.nameServer.Addr(), "-Xms1g", "-Xmx1g", "SyncSender", s.topicName, "64", noise)
 	cmd.Stderr = os.Stderr
 	orders, err := cmd.StdinPipe()
 	if err != nil {

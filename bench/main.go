@@ -5,9 +5,10 @@
 //	go run ./bench -only apogee send-1x64 pull      a quick look while tuning
 //	go run ./bench -h                               flags and workloads
 //
-// Each workload gets fresh servers of both products and the same clients. The
-// products take turns run by run, because a machine's speed drifts, and the one
-// that waits is frozen. Afterwards every acknowledged message is read back.
+// Both products get the same clients. They take turns run by run, because a
+// machine's speed drifts, and the one that waits is frozen. Afterwards every
+// acknowledged message is read back. Each workload's rows go to standard error
+// when it ends, and the whole table to standard output.
 package main
 
 import (
@@ -20,6 +21,7 @@ import (
 	"os/signal"
 	"runtime"
 	"syscall"
+	"time"
 
 	"github.com/apogee-mq/apogee/bench/internal/report"
 )
@@ -60,15 +62,20 @@ func run(opts options) (err error) {
 	// One failure does not cost the figures of the other workloads.
 	var rows []report.Row
 	var failures []error
+	sites := &estate{opts: opts, dir: dir}
+	defer func() { err = errors.Join(err, sites.close()) }()
 	for _, w := range opts.workloads {
-		measured, err := compare(ctx, w, opts, dir)
+		began := time.Now()
+		measured, err := compare(ctx, w, opts, sites)
 		if ctx.Err() != nil {
 			failures = append(failures, context.Cause(ctx))
 			break
 		}
 		if err != nil {
-			log.Printf("%s failed: the cause follows the table", w.name)
+			log.Printf("%s failed: %v", w.name, err)
 			failures = append(failures, fmt.Errorf("%s: %w", w.name, err))
+		} else if len(measured) > 0 {
+			log.Printf("%s took %s\n%s", w.name, time.Since(began).Round(time.Second), report.Rows(measured))
 		}
 		rows = append(rows, measured...)
 	}

@@ -21,12 +21,14 @@ const (
 const nativeWarmUp = 2 * time.Second
 
 type options struct {
-	workloads []workload
-	products  []string
-	runs      int
-	duration  time.Duration
-	jitWarmUp time.Duration
-	dataDir   string
+	workloads  []workload
+	products   []string
+	runs       int
+	duration   time.Duration
+	jitWarmUp  time.Duration
+	dataDir    string
+	scale      float64
+	profileDir string
 }
 
 // parseOptions reads the command line, and explains any error on output.
@@ -46,6 +48,8 @@ func parseOptions(args []string, output io.Writer) (options, error) {
 	flags.DurationVar(&opts.jitWarmUp, "warmup", 20*time.Second,
 		fmt.Sprintf("unmeasured load before the runs; at most %s where no JVM takes part", nativeWarmUp))
 	flags.StringVar(&opts.dataDir, "data", os.TempDir(), "`folder` on the disk to measure; what goes there is deleted afterwards")
+	flags.Float64Var(&opts.scale, "scale", 1, "`fraction` to send of the millions of messages that some workloads name, for a quick check")
+	flags.StringVar(&opts.profileDir, "profile", "", "`folder` for a perf profile of Apogee's master in each workload's measured runs")
 	flags.Usage = func() {
 		_, _ = fmt.Fprintf(output, "Usage: go run ./bench [flags] [workload ...]\n\nWorkloads (default all): %s\n\n", workloadNames())
 		flags.PrintDefaults()
@@ -56,8 +60,8 @@ func parseOptions(args []string, output io.Writer) (options, error) {
 
 	var err error
 	opts.workloads, err = findWorkloads(flags.Args())
-	if opts.runs < 1 || opts.duration <= 0 || opts.jitWarmUp < 0 {
-		err = errors.New("-runs and -duration must be above zero, and -warmup not below it")
+	if opts.runs < 1 || opts.duration <= 0 || !(opts.scale > 0) || opts.jitWarmUp < 0 {
+		err = errors.New("-runs, -duration and -scale must be above zero, and -warmup not below it")
 	}
 	if err != nil {
 		_, _ = fmt.Fprintln(output, err)
@@ -88,10 +92,13 @@ func workloadNames() string {
 	return strings.Join(names, " ")
 }
 
-func (o options) warmUp(w workload, product string) time.Duration {
+// warmUp is halved for servers that an earlier workload has warmed up.
+func (o options) warmUp(w workload, product string, warmedUp bool) time.Duration {
 	switch {
 	case w.cold:
 		return 0
+	case warmedUp && !w.javaClient:
+		return o.jitWarmUp / 2
 	case product == stock || w.javaClient:
 		return o.jitWarmUp
 	}

@@ -53,7 +53,7 @@ func TestOnlyAJVMGetsTheLongWarmUp(t *testing.T) {
 		{javaSend, apogee, 20 * time.Second},
 		{start, stock, 0},
 	} {
-		if got := parse(t).warmUp(test.workload, test.product); got != test.want {
+		if got := parse(t).warmUp(test.workload, test.product, false); got != test.want {
 			t.Errorf("%s on %s warms up for %s, want %s", test.workload.name, test.product, got, test.want)
 		}
 	}

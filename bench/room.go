@@ -21,12 +21,13 @@ const (
 // bytesPerSecond is a generous bound on what each product can write.
 var bytesPerSecond = map[string]float64{apogee: 1 * gib, stock: 0.25 * gib}
 
-// roomNeeded covers one workload: its data is deleted before the next starts.
+// roomNeeded covers the two set-ups of one workload, whose data is deleted before
+// the next starts. What stock's shared servers gather is less.
 func roomNeeded(opts options) int64 {
 	need := float64(reserve + standingBytes)
 	for _, product := range opts.products {
-		loadTime := opts.warmUp(send1x64, product).Seconds() + float64(opts.runs)*opts.duration.Seconds()
-		need += loadTime * bytesPerSecond[product]
+		loadTime := opts.warmUp(send1x64, product, false).Seconds() + float64(opts.runs)*opts.duration.Seconds()
+		need += 2 * loadTime * bytesPerSecond[product]
 	}
 	return int64(need)
 }

@@ -12,27 +12,31 @@ import (
 // pipelined is the fastest way to fill a topic.
 var pipelined = load.Shape{Connections: 1, InFlight: 64}
 
+var manyConnections = load.Shape{Connections: 64, InFlight: 1}
+
 var (
 	send1x1   = sendWorkload("send-1x1", "Send 1×1", 4, load.Shape{Connections: 1, InFlight: 1}, nil)
 	send1x64  = sendWorkload("send-1x64", "Send 1×64", 4, pipelined, nil)
-	send64x1  = sendWorkload("send-64x1", "Send 64×1", 1.7, load.Shape{Connections: 64, InFlight: 1}, nil)
+	send64x1  = sendWorkload("send-64x1", "Send 64×1", 1.7, manyConnections, nil)
 	syncFlush = sendWorkload("sync-flush", "Send 1×64, SYNC_FLUSH", 2, pipelined, testbed.Config{"flushDiskType": "SYNC_FLUSH"})
 )
 
 func sendWorkload(name, title string, times float64, shape load.Shape, config testbed.Config) workload {
 	return workload{
 		name:    name,
+		shares:  config == nil,
 		figures: []report.Figure{{Title: title, Unit: "k/s", Target: report.Target{Times: times}}},
 		setUp: func(ctx context.Context, s *site) (trial, error) {
 			c, err := s.startCluster(ctx, config)
-			if err != nil {
-				return trial{}, err
-			}
-			return c.rateTrial(func(ctx context.Context, d time.Duration) (load.Tally, error) {
-				return c.topic.SendFor(ctx, shape, d)
-			}), nil
+			return c.sendTrial(shape), err
 		},
 	}
+}
+
+func (c cluster) sendTrial(shape load.Shape) trial {
+	return c.rateTrial(func(ctx context.Context, d time.Duration) (load.Tally, error) {
+		return c.topic.SendFor(ctx, shape, d)
+	})
 }
 
 // rateTrial has one figure: how fast work moves messages through the cluster.

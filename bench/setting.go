@@ -22,7 +22,7 @@ func describeSetting(ctx context.Context, opts options) (string, error) {
 	}
 	lines := []string{
 		"Command: `" + strings.Join(append([]string{"go run ./bench"}, os.Args[1:]...), " ") + "`",
-		fmt.Sprintf("Load: %d × %s, 1 KiB bodies that do not compress, %d queues, JSON headers, loopback", opts.runs, opts.duration, topicQueues),
+		fmt.Sprintf("Load: %d × %s, 1 KiB bodies (unless a row says otherwise) that do not compress, %d queues, JSON headers, loopback", opts.runs, opts.duration, topicQueues),
 		"Machine, shared by load and servers: " + machine,
 	}
 	if slices.Contains(opts.products, apogee) {
@@ -44,8 +44,12 @@ func describeSetting(ctx context.Context, opts options) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		lines = append(lines, fmt.Sprintf("Stock: Apache RocketMQ %s on %s, warmed up for %s, with heaps of %d MiB (start and memory: %d MiB)",
-			testbed.Stock5, java, opts.jitWarmUp, rateHeapMiB, coldHeapMiB))
+		lines = append(lines, fmt.Sprintf("Stock: Apache RocketMQ %s on %s, warmed up for %s (half that where its servers come warm from the workload before), "+
+			"with heaps of %d MiB (slaves: %d MiB; start and memory: %d MiB)",
+			testbed.Stock5, java, opts.jitWarmUp, rateHeapMiB, slaveHeapMiB, coldHeapMiB))
+	}
+	if opts.scale != 1 {
+		lines = append(lines, fmt.Sprintf("**Scaled**: rows that name millions of messages had %g times as many", opts.scale))
 	}
 	return "- " + strings.Join(lines, "\n- ") + "\n", nil
 }

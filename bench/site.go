@@ -14,16 +14,18 @@ import (
 	"github.com/apogee-mq/apogee/test/testbed"
 )
 
-const (
-	topicName   = "bench"
-	topicQueues = 16
-)
+const topicQueues = 16
 
-// A site owns the folder and the processes of one product in one workload.
+// A site owns the folder and the processes of one set-up of one product.
 type site struct {
 	product testbed.Product
 	dir     string
 	servers []*testbed.Process
+	// cluster outlives a workload if the site does.
+	cluster   cluster
+	warmedUp  bool
+	topicName string
+	scale     float64
 	// stopClient ends a client process, if the workload has one.
 	stopClient func()
 }
@@ -34,16 +36,32 @@ type cluster struct {
 	topic              *load.Topic
 }
 
-func (s *site) startCluster(ctx context.Context, config testbed.Config) (c cluster, err error) {
-	if c.nameServer, err = s.own(s.product.StartNameServer(ctx, s.nextDir(), nil)); err != nil {
-		return c, err
+// startCluster starts the servers unless an earlier workload has, and creates a topic.
+func (s *site) startCluster(ctx context.Context, config testbed.Config) (cluster, error) {
+	if s.cluster.broker == nil {
+		if err := s.startMaster(ctx, config); err != nil {
+			return cluster{}, err
+		}
 	}
-	if c.broker, err = s.own(s.product.StartBroker(ctx, s.nextDir(), config, c.nameServer)); err != nil {
-		return c, err
+	return s.addTopic(ctx)
+}
+
+func (s *site) startMaster(ctx context.Context, config testbed.Config) (err error) {
+	c := &s.cluster
+	if c.nameServer, err = s.own(s.product.StartNameServer(ctx, s.nextDir(), nil)); err == nil {
+		c.broker, err = s.own(s.product.StartBroker(ctx, s.nextDir(), config, c.nameServer))
 	}
-	c.topic = load.NewTopic(c.broker.Addr(), topicName, topicQueues)
+	return err
+}
+
+func (s *site) addTopic(ctx context.Context) (cluster, error) {
+	c := s.cluster
+	c.topic = load.NewTopic(c.broker.Addr(), s.topicName, topicQueues)
 	return c, c.topic.Create(ctx)
 }
+
+// scaled applies -scale to a number of messages.
+func (s *site) scaled(count int) int { return max(int(float64(count)*s.scale), 1) }
 
 // nextDir returns the folder for the next server that the site will own.
 func (s *site) nextDir() string { return filepath.Join(s.dir, strconv.Itoa(len(s.servers))) }
@@ -70,26 +88,32 @@ func (s *site) each(do func(*testbed.Process) error) error {
 	return all
 }
 
-func (s *site) close() {
+func (s *site) closeClient() {
 	if s.stopClient != nil {
 		s.stopClient()
 	}
+	s.stopClient = nil
+}
+
+// close ends the site's processes and deletes its data.
+func (s *site) close() error {
+	s.closeClient()
 	for _, server := range slices.Backward(s.servers) {
 		server.Close()
 	}
-	s.servers, s.stopClient = nil, nil
+	s.servers, s.cluster = nil, cluster{}
+	return os.RemoveAll(s.dir)
 }
 
 // fromScratch is the setUp of a cold workload: each run finds the site empty.
-func fromScratch(run func(context.Context, *site, time.Duration) ([]report.Reading, error)) func(context.Context, *site) (trial, error) {
+func fromScratch(run func(context.Context, *site, time.Duration) ([]report.Reading, error)) setUp {
 	return func(_ context.Context, s *site) (trial, error) {
 		return trial{run: func(ctx context.Context, d time.Duration) ([]report.Reading, error) {
 			readings, err := run(ctx, s, d)
 			if err != nil {
 				return nil, err
 			}
-			s.close()
-			return readings, os.RemoveAll(s.dir)
+			return readings, s.close()
 		}}, nil
 	}
 }

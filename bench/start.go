@@ -33,7 +33,7 @@ func startAndIdle(ctx context.Context, s *site, idle time.Duration) ([]report.Re
 	if err != nil {
 		return nil, err
 	}
-	topic := load.NewTopic(broker.Addr(), topicName, 1)
+	topic := load.NewTopic(broker.Addr(), s.topicName, 1)
 	firstSend, err := timeToSend(ctx, broker, topic)
 	if err != nil {
 		return nil, err

@@ -12,9 +12,10 @@ import (
 )
 
 // workloads is in the order of the table. A new one is a file and a line here.
+// Those that share stock's servers stand together.
 var workloads = []workload{
-	send1x1, send1x64, send64x1, syncFlush,
-	pull, javaSend, latency, start, crash,
+	send1x1, send1x64, send64x1, pull, javaSend, latency, timedSend, timerLateness, transactions,
+	syncFlush, doubleWrite, slaveCost, pendingTimers, keyLookup, start, crash,
 }
 
 // A workload is one way to load a product, and the figures that it yields.
@@ -26,9 +27,23 @@ type workload struct {
 	cold bool
 	// javaClient marks a client that needs stock's warm-up with either product.
 	javaClient bool
-	// setUp starts and fills what all the runs of one product share.
-	setUp func(context.Context, *site) (trial, error)
+	// shares marks a workload on a lone master with the default config. Stock's
+	// servers pass from one such workload to the next, with their compiled code.
+	shares bool
+	// leavesWork marks one after which stock is busy, and so is not passed on.
+	leavesWork bool
+	// apogeeOnly marks a workload whose targets do not depend on stock.
+	apogeeOnly bool
+	// once marks a workload too long and too steady to repeat.
+	once  bool
+	setUp setUp
+	// rival is a second set-up that takes turns with the first. Such a workload has
+	// three figures: one from each, and the second as a percentage of the first.
+	rival setUp
 }
+
+// A setUp starts and fills what all the runs at one site share.
+type setUp func(context.Context, *site) (trial, error)
 
 // A trial is a workload that has been set up for one product.
 type trial struct {
@@ -41,6 +56,8 @@ type trial struct {
 const (
 	rateHeapMiB = 4096
 	coldHeapMiB = 512
+	// slaveHeapMiB lets two groups fit in memory. A slave only copies bytes.
+	slaveHeapMiB = 1024
 )
 
 func (w workload) product(ctx context.Context, name string) (testbed.Product, error) {
@@ -76,4 +93,9 @@ func meter(broker *testbed.Process, work func() (load.Tally, error)) (report.Rea
 		CPUMicros: float64((cpuAfter - cpuBefore).Microseconds()) / float64(tally.Messages),
 		Refused:   tally.Refused,
 	}, err
+}
+
+// cpuOf makes a figure of the CPU time in a reading of meter.
+func cpuOf(rate report.Reading) report.Reading {
+	return report.Reading{Value: rate.CPUMicros, Refused: rate.Refused}
 }

@@ -12,7 +12,9 @@ import (
 // that it costs one copy to make and needs no storage to check.
 const (
 	bodySize = 1024
-	idSize   = 8
+	// SmallBody is for workloads that need millions of messages.
+	SmallBody = 32
+	idSize    = 8
 	// noiseSpan is prime, so that stretches repeat only after a million ids.
 	noiseSpan = 1_048_573
 )
@@ -26,19 +28,19 @@ var noise = func() []byte {
 // Noise returns the bytes that bodies are cut from, for clients in other languages.
 func Noise() []byte { return slices.Clone(noise) }
 
-func noiseOf(id uint64) []byte { return noise[id*bodySize%noiseSpan:][:bodySize-idSize] }
+func noiseOf(id uint64, size int) []byte { return noise[id*bodySize%noiseSpan:][:size-idSize] }
 
-func appendBody(dst []byte, id uint64) []byte {
-	return append(binary.BigEndian.AppendUint64(dst, id), noiseOf(id)...)
+func appendBody(dst []byte, id uint64, size int) []byte {
+	return append(binary.BigEndian.AppendUint64(dst, id), noiseOf(id, size)...)
 }
 
 // checkBody returns the id in a body that appendBody could have made.
-func checkBody(body []byte) (uint64, error) {
-	if len(body) != bodySize {
-		return 0, fmt.Errorf("the body has %d bytes, not %d", len(body), bodySize)
+func checkBody(body []byte, size int) (uint64, error) {
+	if len(body) != size {
+		return 0, fmt.Errorf("the body has %d bytes, not %d", len(body), size)
 	}
 	id := binary.BigEndian.Uint64(body)
-	if !bytes.Equal(body[idSize:], noiseOf(id)) {
+	if !bytes.Equal(body[idSize:], noiseOf(id, size)) {
 		return 0, fmt.Errorf("the body of message %d is not the one sent", id)
 	}
 	return id, nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/hex"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -11,32 +12,56 @@ import (
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
-// keyMark ends a unique key until a message's id, in hexadecimal, replaces it.
-const keyMark = "################"
+const (
+	keyPrefix = "7F00000100000000"
+	// keyMark ends a unique key until a message's id, in hexadecimal, replaces it.
+	keyMark = "################"
+)
+
+func uniqueKey(id uint64) string { return fmt.Sprintf("%s%016x", keyPrefix, id) }
+
+// A form is what sets a kind of message apart. The zero value is a plain one.
+type form struct {
+	transactional bool
+	due           time.Time
+}
+
+// hides reports whether the message gets its queue offset only later.
+func (f form) hides() bool { return f.transactional || !f.due.IsZero() }
 
 // A sendFrame is an encoded send that lacks only its message.
 type sendFrame struct {
-	header []byte
-	keyAt  int
+	header   []byte
+	keyAt    int
+	bodySize int
+	form     form
 }
 
 // newSendFrame fills in the fields and properties that the Java client does.
-func (t *Topic) newSendFrame(queue int, opaque int32) sendFrame {
+func (t *Topic) newSendFrame(queue int, opaque int32, f form) sendFrame {
 	properties := message.Properties(nil).
-		Add(message.PropUniqueKey, []byte("7F00000100000000"+keyMark)).
+		Add(message.PropUniqueKey, []byte(keyPrefix+keyMark)).
 		Add(message.PropWait, []byte("true"))
+	sysFlag := 0
+	if f.transactional {
+		sysFlag = message.FlagPrepared
+		properties = properties.Add(message.PropTransaction, []byte("true")).Add(message.PropProducerGroup, []byte(group))
+	}
+	if !f.due.IsZero() {
+		properties = properties.Add(message.PropTimerDeliverMs, strconv.AppendInt(nil, f.due.UnixMilli(), 10))
+	}
 	req := wire.NewRequest(wire.SendV2,
-		"a", group, "b", t.name, "c", wire.TemplateTopic, "d", "4", "e", strconv.Itoa(queue), "f", "0",
+		"a", group, "b", t.name, "c", wire.TemplateTopic, "d", "4", "e", strconv.Itoa(queue), "f", strconv.Itoa(sysFlag),
 		"g", strconv.FormatInt(time.Now().UnixMilli(), 10), "h", "0", "i", string(properties),
 		"j", "0", "k", "false", "m", "false")
 	req.Opaque = opaque
-	header := req.AppendHeader(nil, bodySize)
-	return sendFrame{header, bytes.Index(header, []byte(keyMark))}
+	header := req.AppendHeader(nil, t.bodySize)
+	return sendFrame{header, bytes.Index(header, []byte(keyMark)), t.bodySize, f}
 }
 
 func (f sendFrame) appendWith(dst []byte, id uint64) []byte {
 	start := len(dst)
-	dst = appendBody(append(dst, f.header...), id)
+	dst = appendBody(append(dst, f.header...), id, f.bodySize)
 	var raw [idSize]byte
 	binary.BigEndian.PutUint64(raw[:], id)
 	hex.Encode(dst[start+f.keyAt:], raw[:])

@@ -19,7 +19,10 @@ type Ack struct {
 type ledger struct {
 	mu sync.Mutex
 	// ids[queue][offset] is the message acknowledged there, or 0.
-	ids      [][]uint64
+	ids [][]uint64
+	// promised[id] is 1 + the queue of a message that was acknowledged without an
+	// offset and has not been found since, or 0. A topic has only such messages, or none.
+	promised []uint16
 	acked    int64
 	doubtful int64
 }
@@ -44,6 +47,29 @@ func (l *ledger) Record(ack Ack) error {
 	return nil
 }
 
+// promise notes the acknowledgement of a message that has no offset yet.
+func (l *ledger) promise(ack Ack) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for uint64(len(l.promised)) <= ack.ID {
+		l.promised = append(l.promised, 0)
+	}
+	l.promised[ack.ID] = uint16(ack.Queue + 1)
+	l.acked++
+}
+
+// checkPromises fails if a message without an offset has not been found.
+func (l *ledger) checkPromises() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for id, queue := range l.promised {
+		if queue != 0 {
+			return fmt.Errorf("message %d was acknowledged, but is not in queue %d", id, queue-1)
+		}
+	}
+	return nil
+}
+
 // Doubt notes n sends that were not acknowledged, yet may have been stored.
 func (l *ledger) Doubt(n int) {
 	l.mu.Lock()
@@ -62,6 +88,9 @@ func (l *ledger) end(queue int) int64 {
 func (l *ledger) checkFound(found Ack) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if found.ID < uint64(len(l.promised)) && int(l.promised[found.ID]) == found.Queue+1 {
+		l.promised[found.ID] = 0
+	}
 	ids := l.ids[found.Queue]
 	if found.Offset < int64(len(ids)) && ids[found.Offset] != 0 && ids[found.Offset] != found.ID {
 		return fmt.Errorf("found message %d where %d was acknowledged", found.ID, ids[found.Offset])
@@ -80,7 +109,7 @@ func (l *ledger) checkEnds(ends []int64) error {
 		}
 		stored += end
 	}
-	if stored > l.acked+l.doubtful {
+	if stored < l.acked || stored > l.acked+l.doubtful {
 		return fmt.Errorf("the queues hold %d messages, but %d were acknowledged and %d in doubt", stored, l.acked, l.doubtful)
 	}
 	return nil

@@ -67,6 +67,18 @@ func (l *link) read() (*wire.Command, error) {
 	return &l.reply, l.reply.Decode(frame)
 }
 
+// call makes one request, which must succeed.
+func (l *link) call(req *wire.Command) (*wire.Command, error) {
+	if _, err := l.Write(req.AppendFrame(nil)); err != nil {
+		return nil, err
+	}
+	reply, err := l.read()
+	if err != nil {
+		return nil, err
+	}
+	return reply, reply.Err()
+}
+
 func (l *link) peekFrame() ([]byte, error) {
 	prefix, err := l.in.Peek(wire.PrefixSize)
 	if err != nil {

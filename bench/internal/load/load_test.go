@@ -125,3 +125,21 @@ func TestRelayTimesEveryAcknowledgedMessage(t *testing.T) {
 	}
 	wantError(t, topic.Verify(t.Context()), "")
 }
+
+func TestVerifyFindsAMessageThatWasDeliveredInPlaceOfAnother(t *testing.T) {
+	broker, topic := serve(t, wire.SystemBusy)
+	topic.UseSmallBodies()
+	_, err := topic.SendDistant(t.Context(), Shape{Connections: 1, InFlight: 8}, 30) // this broker delivers at once
+	wantError(t, err, "")
+	broker.mu.Lock()
+	queue := broker.queues[1]
+	lost := queue[4]
+	queue[4] = queue[3]
+	broker.mu.Unlock()
+	wantError(t, topic.Verify(t.Context()), "is not in queue 1")
+
+	broker.mu.Lock()
+	queue[4] = lost
+	broker.mu.Unlock()
+	wantError(t, topic.Verify(t.Context()), "")
+}

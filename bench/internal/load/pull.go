@@ -13,7 +13,7 @@ import (
 // A cursor reads one queue in order, up to 32 messages a pull.
 type cursor struct {
 	link   *link
-	topic  string
+	topic  *Topic
 	queue  int
 	offset int64
 	wait   time.Duration // how long the broker may park a pull
@@ -26,7 +26,7 @@ type cursor struct {
 func (t *Topic) PullFor(ctx context.Context, d time.Duration) (Tally, error) {
 	deadline := time.Now().Add(d)
 	return onLinks(ctx, t.broker, t.queues, func(l *link, queue int) (_ Tally, err error) {
-		c := cursor{link: l, topic: t.name, queue: queue}
+		c := cursor{link: l, topic: t, queue: queue}
 		for end := t.end(queue); err == nil && time.Now().Before(deadline); {
 			if c.offset >= end {
 				c.offset = 0
@@ -52,7 +52,7 @@ func (c *cursor) ask() error {
 		flags |= wire.PullMayWait
 	}
 	c.out = wire.NewRequest(wire.Pull,
-		"consumerGroup", group, "topic", c.topic, "queueId", strconv.Itoa(c.queue),
+		"consumerGroup", group, "topic", c.topic.name, "queueId", strconv.Itoa(c.queue),
 		"queueOffset", strconv.FormatInt(c.offset, 10), "maxMsgNums", "32", "sysFlag", strconv.Itoa(flags),
 		"commitOffset", "0", "suspendTimeoutMillis", strconv.FormatInt(c.wait.Milliseconds(), 10),
 		"subscription", "*", "subVersion", "0", "expressionType", "TAG").AppendFrame(c.out[:0])
@@ -89,7 +89,7 @@ func (c *cursor) advance(records []byte, found func(Ack) error) (err error) {
 		if int(record.QueueID) != c.queue || record.QueueOffset != c.offset {
 			return fmt.Errorf("got the message of queue %d offset %d", record.QueueID, record.QueueOffset)
 		}
-		id, err := checkBody(record.Body)
+		id, err := checkBody(record.Body, c.topic.bodySize)
 		if err != nil {
 			return err
 		}

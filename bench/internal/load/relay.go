@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,8 @@ const pullWait = 15 * time.Second
 type relay struct {
 	topic    *Topic
 	firstID  uint64
-	sent     []time.Time // by id − firstID
+	delay    time.Duration // of timed messages; 0 for plain ones
+	sent     []time.Time   // or due, by id − firstID
 	arrivals chan arrival
 }
 
@@ -30,8 +32,22 @@ type arrival struct {
 // been answered, while a pull waits on each queue. It returns how long each
 // message took from the sender's write to the puller's read.
 func (t *Topic) Relay(ctx context.Context, interval, d time.Duration) ([]time.Duration, Tally, error) {
+	return t.relay(ctx, interval, d, 0)
+}
+
+// RelayTimed is Relay with messages that fall due after delay. It returns how
+// long after its time each one was read.
+func (t *Topic) RelayTimed(ctx context.Context, interval, d, delay time.Duration) ([]time.Duration, Tally, error) {
+	return t.relay(ctx, interval, d, delay)
+}
+
+func (t *Topic) relay(ctx context.Context, interval, d, delay time.Duration) ([]time.Duration, Tally, error) {
+	ends, err := t.awaitEnds(ctx, t.broker)
+	if err != nil {
+		return nil, Tally{}, err
+	}
 	count := max(int(d/interval), 1)
-	r := relay{t, t.lastID.Add(uint64(count)) - uint64(count) + 1, make([]time.Time, count), make(chan arrival, count)}
+	r := relay{t, t.lastID.Add(uint64(count)) - uint64(count) + 1, delay, make([]time.Time, count), make(chan arrival, count)}
 
 	ctx, stop := context.WithCancelCause(ctx)
 	var pullers sync.WaitGroup
@@ -40,7 +56,7 @@ func (t *Topic) Relay(ctx context.Context, interval, d time.Duration) ([]time.Du
 	parked := make(chan struct{}, t.queues)
 	for queue := range t.queues {
 		pullers.Go(func() {
-			stop(withLink(ctx, t.broker, func(l *link) error { return r.follow(l, queue, parked) }))
+			stop(withLink(ctx, t.broker, func(l *link) error { return r.follow(l, queue, ends[queue], parked) }))
 		})
 	}
 	for range t.queues {
@@ -60,8 +76,8 @@ func (t *Topic) Relay(ctx context.Context, interval, d time.Duration) ([]time.Du
 }
 
 // follow keeps a pull parked on a queue until the link is cut.
-func (r relay) follow(l *link, queue int, parked chan<- struct{}) error {
-	c := cursor{link: l, topic: r.topic.name, queue: queue, offset: r.topic.end(queue), wait: pullWait}
+func (r relay) follow(l *link, queue int, offset int64, parked chan<- struct{}) error {
+	c := cursor{link: l, topic: r.topic, queue: queue, offset: offset, wait: pullWait}
 	found := func(ack Ack) error {
 		if ack.ID-r.firstID >= uint64(len(r.sent)) {
 			return fmt.Errorf("message %d is not of this run", ack.ID)
@@ -85,13 +101,20 @@ func (r relay) follow(l *link, queue int, parked chan<- struct{}) error {
 
 func (r relay) send(l *link, interval time.Duration) (tally Tally, err error) {
 	var halves errgroup.Group
+	began := time.Now()
+	turn := func(i int) time.Time { return began.Add(time.Duration(i) * interval) }
+	formOf := func(i int) (f form) {
+		if r.delay > 0 {
+			f.due = turn(i).Add(r.delay).Truncate(time.Millisecond)
+		}
+		return f
+	}
 	halves.Go(func() error {
 		var out []byte
-		began := time.Now()
 		for i := range r.sent {
-			out = r.topic.newSendFrame(i%r.topic.queues, int32(i)).appendWith(out[:0], r.firstID+uint64(i))
-			time.Sleep(time.Until(began.Add(time.Duration(i) * interval)))
-			r.sent[i] = time.Now()
+			out = r.topic.newSendFrame(i%r.topic.queues, int32(i), formOf(i)).appendWith(out[:0], r.firstID+uint64(i))
+			time.Sleep(time.Until(turn(i)))
+			r.sent[i] = cmp.Or(formOf(i).due, time.Now())
 			if _, err := l.Write(out); err != nil {
 				return err
 			}
@@ -105,7 +128,7 @@ func (r relay) send(l *link, interval time.Duration) (tally Tally, err error) {
 				return err
 			}
 			ack := Ack{ID: r.firstID + uint64(reply.Opaque), Queue: int(reply.Opaque) % r.topic.queues}
-			if err := r.topic.settle(ack, reply, &tally); err != nil {
+			if err := r.topic.settle(ack, formOf(int(reply.Opaque)), reply, &tally); err != nil {
 				return err
 			}
 		}

@@ -14,16 +14,18 @@ type Shape struct{ Connections, InFlight int }
 
 // SendFor sends for d, spread evenly over the queues, and awaits every reply.
 func (t *Topic) SendFor(ctx context.Context, shape Shape, d time.Duration) (Tally, error) {
-	var over atomic.Bool
-	defer time.AfterFunc(d, func() { over.Store(true) }).Stop()
-	return t.send(ctx, shape, func() bool { return !over.Load() })
+	return t.send(ctx, shape, plain, during(d))
 }
 
 // SendCount sends until exactly count messages have been acknowledged.
-func (t *Topic) SendCount(ctx context.Context, shape Shape, count int) (total Tally, err error) {
+func (t *Topic) SendCount(ctx context.Context, shape Shape, count int) (Tally, error) {
+	return t.sendCount(ctx, shape, plain, count)
+}
+
+func (t *Topic) sendCount(ctx context.Context, shape Shape, forms func() form, count int) (total Tally, err error) {
 	for total.Messages < count && err == nil {
 		var tally Tally
-		tally, err = t.send(ctx, shape, countdown(count-total.Messages))
+		tally, err = t.send(ctx, shape, forms, countdown(count-total.Messages))
 		total.add(tally)
 	}
 	return total, err
@@ -31,7 +33,15 @@ func (t *Topic) SendCount(ctx context.Context, shape Shape, count int) (total Ta
 
 // SendOne makes one attempt at one send.
 func (t *Topic) SendOne(ctx context.Context) (Tally, error) {
-	return t.send(ctx, Shape{1, 1}, countdown(1))
+	return t.send(ctx, Shape{1, 1}, plain, countdown(1))
+}
+
+func plain() form { return form{} }
+
+func during(d time.Duration) func() bool {
+	var over atomic.Bool
+	time.AfterFunc(d, func() { over.Store(true) })
+	return func() bool { return !over.Load() }
 }
 
 func countdown(n int) func() bool {
@@ -39,22 +49,22 @@ func countdown(n int) func() bool {
 	return func() bool { return calls.Add(1) <= int64(n) }
 }
 
-// send asks more before each send.
-func (t *Topic) send(ctx context.Context, shape Shape, more func() bool) (Tally, error) {
+// send asks forms once for each frame of a window, and more before each send.
+func (t *Topic) send(ctx context.Context, shape Shape, forms func() form, more func() bool) (Tally, error) {
 	return onLinks(ctx, t.broker, shape.Connections, func(l *link, index int) (tally Tally, err error) {
-		w := t.newWindow(shape.InFlight, index)
+		w := t.newWindow(shape.InFlight, index, forms)
 		var out []byte
 		for {
-			for out = out[:0]; len(w.free) > 0 && more(); {
+			for len(w.free) > 0 && more() {
 				out = w.appendSend(out, t.lastID.Add(1))
-			}
-			if len(w.free) == shape.InFlight {
-				return tally, nil
 			}
 			if len(out) > 0 {
 				if _, err := l.Write(out); err != nil {
 					return tally, err
 				}
+			}
+			if out = out[:0]; len(w.free) == shape.InFlight {
+				return tally, nil
 			}
 			// Take every reply that has arrived, so that their successors share a write.
 			for first := true; first || !l.drained(); first = false {
@@ -66,8 +76,14 @@ func (t *Topic) send(ctx context.Context, shape Shape, more func() bool) (Tally,
 				if err != nil {
 					return tally, err
 				}
-				if err := t.settle(ack, reply, &tally); err != nil {
+				f := w.frames[reply.Opaque].form
+				if err := t.settle(ack, f, reply, &tally); err != nil {
 					return tally, err
+				}
+				if f.transactional && reply.Code == wire.Success {
+					if out, err = t.appendCommit(out, ack.ID, reply); err != nil {
+						return tally, err
+					}
 				}
 			}
 		}
@@ -76,7 +92,12 @@ func (t *Topic) send(ctx context.Context, shape Shape, more func() bool) (Tally,
 
 // settle enters the reply to a send in the ledger and the tally. Refusals that
 // load can cause are counted; any other is an error.
-func (t *Topic) settle(ack Ack, reply *wire.Command, tally *Tally) error {
+func (t *Topic) settle(ack Ack, f form, reply *wire.Command, tally *Tally) error {
+	if reply.Code == wire.Success && f.hides() {
+		tally.Messages++
+		t.promise(ack)
+		return nil
+	}
 	if reply.Code == wire.Success {
 		args := reply.Args()
 		if ack.Offset = args.Int64("queueOffset"); args.Err() != nil {

@@ -21,10 +21,11 @@ const group = "bench"
 // acknowledgements are given to Record.
 type Topic struct {
 	ledger
-	broker string
-	name   string
-	queues int
-	lastID atomic.Uint64
+	broker   string
+	name     string
+	queues   int
+	bodySize int
+	lastID   atomic.Uint64
 }
 
 // A Tally counts the outcomes of a run.
@@ -40,15 +41,23 @@ func (t *Tally) add(other Tally) {
 
 // NewTopic returns a Topic with an empty ledger, and does not contact the broker.
 func NewTopic(brokerAddr, name string, queues int) *Topic {
-	return &Topic{ledger: ledger{ids: make([][]uint64, queues)}, broker: brokerAddr, name: name, queues: queues}
+	return &Topic{ledger: ledger{ids: make([][]uint64, queues)}, broker: brokerAddr, name: name, queues: queues, bodySize: bodySize}
 }
+
+// UseSmallBodies must be called before the first send.
+func (t *Topic) UseSmallBodies() { t.bodySize = SmallBody }
 
 // Create creates the topic. Without it the first send does, with few queues.
 func (t *Topic) Create(ctx context.Context) error {
 	queues := strconv.Itoa(t.queues)
-	_, err := t.call(ctx, wire.NewRequest(wire.PutTopic,
+	req := wire.NewRequest(wire.PutTopic,
 		"topic", t.name, "defaultTopic", wire.TemplateTopic, "readQueueNums", queues, "writeQueueNums", queues,
-		"perm", strconv.Itoa(int(wire.PermRead|wire.PermWrite)), "topicFilterType", "SINGLE_TAG", "order", "false"))
+		"perm", strconv.Itoa(int(wire.PermRead|wire.PermWrite)), "topicFilterType", "SINGLE_TAG", "order", "false")
+	// A synchronous master serves nothing until its first slave has linked.
+	err := keepTrying(ctx, func() error {
+		_, err := call(ctx, t.broker, req)
+		return err
+	})
 	if err != nil {
 		return fmt.Errorf("create topic %s: %w", t.name, err)
 	}
@@ -56,8 +65,8 @@ func (t *Topic) Create(ctx context.Context) error {
 }
 
 // call makes one unmeasured request, which must succeed.
-func (t *Topic) call(ctx context.Context, req *wire.Command) (*wire.Command, error) {
-	conn, err := remoting.Dial(ctx, new(net.Dialer), t.broker, nil)
+func call(ctx context.Context, addr string, req *wire.Command) (*wire.Command, error) {
+	conn, err := remoting.Dial(ctx, new(net.Dialer), addr, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -10,21 +10,26 @@ import (
 )
 
 // indexLag is how long a broker may take to show an acknowledged message:
-// stock builds its queues behind its log.
-const indexLag = 30 * time.Second
+// stock builds its queues behind its log, and takes its time over a burst of timers.
+const indexLag = 90 * time.Second
 
 // Verify checks that every acknowledged message is where the broker said, with
 // the body that was sent, and that the queues hold nothing else.
-func (t *Topic) Verify(ctx context.Context) error {
-	ends, err := t.awaitEnds(ctx)
+func (t *Topic) Verify(ctx context.Context) error { return t.verifyAt(ctx, t.broker) }
+
+func (t *Topic) verifyAt(ctx context.Context, addr string) error {
+	ends, err := t.awaitEnds(ctx, addr)
 	if err == nil {
-		_, err = onLinks(ctx, t.broker, t.queues, func(l *link, queue int) (_ Tally, err error) {
-			c := cursor{link: l, topic: t.name, queue: queue}
+		_, err = onLinks(ctx, addr, t.queues, func(l *link, queue int) (_ Tally, err error) {
+			c := cursor{link: l, topic: t, queue: queue}
 			for err == nil && c.offset < ends[queue] {
 				err = c.pull(t.checkFound)
 			}
 			return c.tally, err
 		})
+	}
+	if err == nil {
+		err = t.checkPromises()
 	}
 	if err != nil {
 		return fmt.Errorf("read back: %w", err)
@@ -32,9 +37,15 @@ func (t *Topic) Verify(ctx context.Context) error {
 	return nil
 }
 
-func (t *Topic) awaitEnds(ctx context.Context) ([]int64, error) {
-	for deadline := time.Now().Add(indexLag); ; time.Sleep(50 * time.Millisecond) {
-		ends, err := t.queueEnds(ctx)
+// AwaitVisible waits until the queues hold as many messages as were acknowledged.
+func (t *Topic) AwaitVisible(ctx context.Context) error {
+	_, err := t.awaitEnds(ctx, t.broker)
+	return err
+}
+
+func (t *Topic) awaitEnds(ctx context.Context, addr string) ([]int64, error) {
+	for deadline := time.Now().Add(indexLag); ; time.Sleep(200 * time.Millisecond) {
+		ends, err := t.queueEnds(ctx, addr)
 		if err != nil {
 			return nil, err
 		}
@@ -44,17 +55,20 @@ func (t *Topic) awaitEnds(ctx context.Context) ([]int64, error) {
 	}
 }
 
-func (t *Topic) queueEnds(ctx context.Context) ([]int64, error) {
+// queueEnds uses one connection, because it may run while the broker's CPU is metered.
+func (t *Topic) queueEnds(ctx context.Context, addr string) ([]int64, error) {
 	ends := make([]int64, t.queues)
-	for queue := range ends {
-		resp, err := t.call(ctx, wire.NewRequest(wire.MaxOffset, "topic", t.name, "queueId", strconv.Itoa(queue)))
-		if err == nil {
-			args := resp.Args()
-			ends[queue], err = args.Int64("offset"), args.Err()
+	return ends, withLink(ctx, addr, func(l *link) error {
+		for queue := range ends {
+			resp, err := l.call(wire.NewRequest(wire.MaxOffset, "topic", t.name, "queueId", strconv.Itoa(queue)))
+			if err == nil {
+				args := resp.Args()
+				ends[queue], err = args.Int64("offset"), args.Err()
+			}
+			if err != nil {
+				return fmt.Errorf("ask for the end of queue %d: %w", queue, err)
+			}
 		}
-		if err != nil {
-			return nil, fmt.Errorf("ask for the end of queue %d: %w", queue, err)
-		}
-	}
-	return ends, nil
+		return nil
+	})
 }

@@ -12,12 +12,12 @@ type window struct {
 	queue  int // of the next send
 }
 
-func (t *Topic) newWindow(slots, firstQueue int) *window {
+func (t *Topic) newWindow(slots, firstQueue int, next func() form) *window {
 	w := &window{ids: make([]uint64, slots*t.queues), queues: t.queues, queue: firstQueue % t.queues}
 	for slot := range slots {
 		w.free = append(w.free, slot)
 		for queue := range t.queues {
-			w.frames = append(w.frames, t.newSendFrame(queue, int32(len(w.frames))))
+			w.frames = append(w.frames, t.newSendFrame(queue, int32(len(w.frames)), next()))
 		}
 	}
 	return w

@@ -19,8 +19,9 @@ type Figure struct {
 
 // A Target is what Apogee must reach. The zero value asks for nothing.
 type Target struct {
-	Times float64 // at least this many times better than stock
-	Under float64 // below this value, whatever stock does
+	Times   float64 // at least this many times better than stock
+	Under   float64 // below this value, whatever stock does
+	AtLeast float64 // this value or more, whatever stock does
 }
 
 // A Reading is the value of a Figure in one run.
@@ -35,6 +36,17 @@ type Reading struct {
 type Row struct {
 	Figure
 	Apogee, Stock []Reading
+}
+
+// Share returns the row of part as a percentage of whole, run by run.
+func Share(f Figure, part, whole Row) Row {
+	percent := func(part, whole []Reading) (shares []Reading) {
+		for i := range part {
+			shares = append(shares, Reading{Value: 100 * part[i].Value / whole[i].Value, Refused: part[i].Refused + whole[i].Refused})
+		}
+		return shares
+	}
+	return Row{f, percent(part.Apogee, whole.Apogee), percent(part.Stock, whole.Stock)}
 }
 
 // advantages returns how many times better Apogee did in each pair of runs.
@@ -58,6 +70,8 @@ func (r Row) verdict() string {
 		met = median(ratios) >= r.Target.Times
 	case r.Target.Under > 0 && len(r.Apogee) > 0:
 		met = median(pick(r.Apogee, value)) < r.Target.Under
+	case r.Target.AtLeast > 0 && len(r.Apogee) > 0:
+		met = median(pick(r.Apogee, value)) >= r.Target.AtLeast
 	default:
 		return ""
 	}
@@ -73,6 +87,8 @@ func (f Figure) target() string {
 		return fmt.Sprintf("%g×", f.Target.Times)
 	case f.Target.Under > 0:
 		return fmt.Sprintf("under %g %s", f.Target.Under, f.Unit)
+	case f.Target.AtLeast > 0:
+		return fmt.Sprintf("at least %g %s", f.Target.AtLeast, f.Unit)
 	}
 	return ""
 }

@@ -65,3 +65,13 @@ func TestPercentile(t *testing.T) {
 		}
 	}
 }
+
+func TestAShareIsJudgedByItsPairsOfRuns(t *testing.T) {
+	part := Row{Apogee: []Reading{{Value: 9}, {Value: 19}, {Value: 20}}}
+	whole := Row{Apogee: []Reading{{Value: 10}, {Value: 20}, {Value: 40}}}
+	for floor, want := range map[float64]string{90: "met", 91: "**missed**"} {
+		if got := Share(Figure{Target: Target{AtLeast: floor}}, part, whole).verdict(); got != want {
+			t.Errorf("shares of 90, 95 and 50 against %g: got %q, want %q", floor, got, want)
+		}
+	}
+}

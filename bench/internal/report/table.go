@@ -11,6 +11,12 @@ const absent = "–"
 
 // Table renders rows as Markdown, followed by a key to its columns.
 func Table(rows []Row) string {
+	return Rows(rows) + "\nFigures are medians. Broker CPU (per message) and refused requests (in all measured runs) read Apogee / stock. " +
+		"Ratio is how many times better Apogee did: the median and range over pairs of back-to-back runs.\n"
+}
+
+// Rows is Table without the key.
+func Rows(rows []Row) string {
 	var table strings.Builder
 	line := func(cells ...string) { table.WriteString("| " + strings.Join(cells, " | ") + " |\n") }
 	line("Workload", "Apogee", "Stock", "Broker CPU µs", "Refused", "Ratio", "Target", "Result")
@@ -20,8 +26,6 @@ func Table(rows []Row) string {
 			cpu(row.Apogee)+" / "+cpu(row.Stock), refused(row.Apogee)+" / "+refused(row.Stock),
 			row.ratio(), row.target(), row.verdict())
 	}
-	table.WriteString("\nFigures are medians. Broker CPU (per message) and refused requests (in all measured runs) read Apogee / stock. " +
-		"Ratio is how many times better Apogee did: the median and range over pairs of back-to-back runs.\n")
 	return table.String()
 }
 
