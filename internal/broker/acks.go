@@ -57,6 +57,12 @@ func (a *acks) add(req *wire.Command, end int64, isSend bool) *wire.Command {
 	return &resp.Command
 }
 
+// addDecision is add for what needs a slave as a send does, but has no code for a doubt.
+func (a *acks) addDecision(req *wire.Command, end int64) {
+	a.add(req, end, false)
+	a.wait.Messages = true
+}
+
 // settle writes the log, and sends the responses now or when they are committed.
 func (a *acks) settle() {
 	held, wait, conn := a.held, a.wait, a.conn

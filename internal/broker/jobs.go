@@ -23,9 +23,6 @@ type workers struct {
 
 func newWorkers() *workers { return &workers{slots: make(chan struct{}, diskWorkers)} }
 
-// do runs a job that must not be dropped with its connection.
-func (w *workers) do(job func()) { w.running.Go(func() { w.inSlot(job) }) }
-
 func (w *workers) inSlot(job func()) {
 	w.slots <- struct{}{}
 	job()
@@ -34,9 +31,9 @@ func (w *workers) inSlot(job func()) {
 
 var errTooManyRequests = wire.Errorf(wire.SystemBusy, "this connection has too many requests waiting; try again later")
 
-// jobs is one connection's queue of work that may wait for the disk.
+// jobs is a queue of work that may wait for the disk.
 type jobs struct {
-	conn    *remoting.Conn
+	conn    *remoting.Conn // with which the work is dropped, if any
 	workers *workers
 
 	mu      sync.Mutex
@@ -61,7 +58,7 @@ func (j *jobs) add(job func()) error {
 func (j *jobs) work() {
 	for job := j.next(); job != nil; job = j.next() {
 		// A peer that does not read gets no more responses made, and holds no slot.
-		if j.conn.AwaitRoom() {
+		if j.conn == nil || j.conn.AwaitRoom() {
 			j.workers.inSlot(job)
 		}
 	}

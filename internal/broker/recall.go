@@ -59,8 +59,9 @@ func (h *sender) cancelTimer(handle recallHandle) (end int64, err error) {
 	t, size := handle.timer, 0
 	if !h.data.schedule.Recalled(t) { // if it is, retention may have taken it
 		m, err := h.data.store.FindHeld(t)
+		matches := string(m.Topic) == handle.topic && string(m.Properties.Get(message.PropUniqueKey)) == handle.key
 		switch {
-		case errors.Is(err, store.ErrNoMessage), err == nil && string(m.Properties.Get(message.PropUniqueKey)) != handle.key:
+		case errors.Is(err, store.ErrNoMessage), err == nil && !matches:
 			return 0, cannotRecall("this broker has no such timer")
 		case err != nil:
 			return 0, err

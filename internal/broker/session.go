@@ -24,10 +24,12 @@ type sessions struct {
 	members  *group.Members
 	lot      *pull.Lot
 	workers  *workers
+	lasting  jobs // those that must outlive their connection
 }
 
 func newSessions(d *data, members *group.Members, lot *pull.Lot, families ...handlers) *sessions {
 	all := &sessions{handlers: handlers{}, data: d, members: members, lot: lot, workers: newWorkers()}
+	all.lasting.workers = all.workers
 	for _, family := range families {
 		maps.Copy(all.handlers, family)
 	}

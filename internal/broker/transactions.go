@@ -47,17 +47,20 @@ func (h transactions) end(s *session, req *wire.Command) error {
 	if decision == message.FlagRolledBack || h.data.store.IsRecent(claim.Position) {
 		end, err := decide(h.data.store)
 		if err == nil {
-			s.acks.add(req, end, false)
+			s.acks.addDecision(req, end)
 		}
 		return err
 	}
 	// The decision must outlive this connection, which a producer often closes next.
 	resp := req.Response()
-	s.shared.workers.do(func() {
+	err = s.shared.lasting.add(func() {
 		end, err := decide(h.data.store)
 		s.finishAfter(resp, store.Wait{Position: end, Messages: true}, err)
 	})
-	return nil
+	if err != nil { // a check will ask again
+		claim.Release()
+	}
+	return err
 }
 
 // checker returns the work of one tick, and how often to tick.

@@ -1,6 +1,7 @@
 package timer
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -32,6 +33,7 @@ type rig struct {
 	schedule *Schedule
 	stop     func()
 	due      []int64 // of each message, which has its index for a Flag
+	ids      []int64
 }
 
 func bubble(t *testing.T, maxAge time.Duration, test func(*testing.T, *rig)) {
@@ -80,6 +82,7 @@ func (r *rig) hold(delay time.Duration) (position int64) {
 	r.due = append(r.due, r.now().Add(delay).UnixMilli())
 	r.must(r.store.Commit(func(tx *store.Tx) error { return tx.Hold(queue.Topic, m, r.due[m.Flag]) }))
 	r.must(r.store.Sync())
+	r.ids = append(r.ids, m.Position)
 	return m.Position
 }
 
@@ -163,6 +166,40 @@ func TestATimerThatIsDueBeforeItIsWrittenComes(t *testing.T) {
 	})
 }
 
+// recall reports whether a message has been recalled in time.
+func (r *rig) recall(index int) bool {
+	timer := store.Timer{Due: r.due[index], ID: r.ids[index]}
+	m, _ := r.store.FindHeld(timer) // it is gone only if it is recalled or due
+	err := r.store.Commit(func(tx *store.Tx) error { return r.schedule.Recall(tx, timer, m.Size()) })
+	if errors.Is(err, ErrDue) && timer.Due <= r.now().UnixMilli() {
+		return false
+	}
+	r.must(err)
+	r.must(r.store.Sync())
+	return true
+}
+
+func TestRecallingAWholeWindowHoldsUpNoOther(t *testing.T) {
+	bubble(t, time.Hour, func(t *testing.T, r *rig) {
+		for i := range 30 {
+			r.hold(time.Duration(i+1) * time.Second)
+		}
+		size := func() int64 {
+			count, bytes := r.schedule.Backlog()
+			return bytes / count
+		}
+		before := size()
+		for i := range 28 {
+			r.recall(i)
+		}
+		if count, _ := r.schedule.Backlog(); count != 2 || size() != before {
+			t.Errorf("%d timers of %d bytes are pending, want 2 of %d", count, size(), before)
+		}
+		r.expectAfter(29*time.Second - time.Millisecond)
+		r.expectAfter(time.Millisecond, 28)
+	})
+}
+
 // crashSoon restarts the rig on an image from a random file operation.
 func (r *rig) crashSoon(random *rand.Rand) {
 	var countdown atomic.Int64
@@ -194,18 +231,26 @@ func TestTimersComeOnceAcrossCrashes(t *testing.T) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			// In every other run retention carries timers forward, and takes delivered messages.
 			bubble(t, []time.Duration{time.Hour, 2 * time.Second}[seed%2], func(t *testing.T, r *rig) {
-				random := rand.New(rand.NewPCG(uint64(seed), 0))
+				random, recalled := rand.New(rand.NewPCG(uint64(seed), 0)), map[int]bool{}
 				for range 15 {
 					for range 10 {
 						r.hold(time.Duration(random.IntN(60)) * 100 * time.Millisecond)
+					}
+					for range 5 {
+						if index := max(len(r.due)-1-random.IntN(25), 0); r.recall(index) {
+							recalled[index] = true
+						}
 					}
 					r.crashSoon(random)
 				}
 				delivered := slices.Sorted(slices.Values(r.after(10 * time.Second)))
 				_, end := r.store.Bounds(queue)
 				count, bytes := r.schedule.Backlog()
-				if end != int64(len(r.due)) || count != 0 || bytes != 0 || len(slices.Compact(slices.Clone(delivered))) != len(delivered) {
-					t.Errorf("%d of %d messages came, and %d (%d bytes) are pending: %v", end, len(r.due), count, bytes, delivered)
+				if i := slices.IndexFunc(delivered, func(index int) bool { return recalled[index] }); i >= 0 {
+					t.Errorf("message %d came, though it was recalled", delivered[i])
+				}
+				if end != int64(len(r.due)-len(recalled)) || count != 0 || bytes != 0 || len(slices.Compact(slices.Clone(delivered))) != len(delivered) {
+					t.Errorf("%d of %d messages came, and %d (%d bytes) are pending: %v", end, len(r.due)-len(recalled), count, bytes, delivered)
 				}
 			})
 		})

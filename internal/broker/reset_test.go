@@ -1,0 +1,117 @@
+package broker_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+func reset(time int64, changes fields) *wire.Command {
+	return request(wire.ResetOffsets, nil, fields{"topic": orders, "group": billing, "timestamp": time, "isForce": true, "queueId": -1, "offset": -1}, changes)
+}
+
+// resetTarget returns the first queue's offset in a reset's response or notice.
+func resetTarget(t *testing.T, c *wire.Command) int64 {
+	t.Helper()
+	table, err := wire.UnmarshalOffsetTable[int64](c.Body)
+	to, ok := table[wire.Queue{Topic: orders, BrokerName: "broker-a"}]
+	if err != nil || !ok {
+		t.Fatalf("the offsets %s: %v", c.Body, err)
+	}
+	return to
+}
+
+func TestResetFindsItsOffset(t *testing.T) {
+	c := new(clock)
+	p, began := start(t, c.drives).dial(), c.ms()
+	for range 3 {
+		p.ok(sendShort(wire.SendBatch, item("a")+item("b")+item("c"), nil))
+		c.pass(10 * time.Millisecond)
+	}
+	p.expect(reset(0, nil), wire.NoGroup, billing)
+	p.ok(commit(1, nil))
+	for _, step := range []struct {
+		what string
+		req  *wire.Command
+		want int64
+	}{
+		{"a batch's time", reset(began+10, nil), 3},
+		{"a time between batches", reset(began+11, nil), 6},
+		{"a time past the end", reset(began+21, nil), 9},
+		{"a time before all", reset(0, nil), 0},
+		{"the end", reset(-1, nil), 9},
+		{"an earlier time, not forced", reset(began+10, fields{"isForce": false}), 3},
+		{"a later time, not forced", reset(began+20, fields{"isForce": false}), 3},
+		{"an offset", reset(0, fields{"queueId": 0, "offset": 7}), 7},
+	} {
+		equal(t, "the answer to a reset to "+step.what, resetTarget(t, p.ok(step.req)), step.want)
+		equal(t, "the offset after a reset to "+step.what, p.offset(wire.QueryOffset), step.want)
+	}
+	p.expect(reset(0, fields{"queueId": 0, "offset": 10}), wire.SystemError, "from 0 to 9")
+	p.expect(reset(0, fields{"queueId": 4}), wire.BadParameter, "no queue 4")
+	p.expect(reset(0, fields{"topic": "unknown"}), wire.NoTopic, "unknown")
+	expectPull(t, p.call(pull(7, nil)), wire.Success, 9, "b c")
+}
+
+func TestResetIgnoresCommitsUntilItIsObeyed(t *testing.T) {
+	fs := emptyDisk()
+	s := start(t, on(fs))
+	p := s.dial()
+	p.ok(sendShort(wire.SendBatch, item("a")+item("b")+item("c"), nil))
+	parked := p.begin(pull(3, fields{"sysFlag": wire.PullHasSubscription | wire.PullMayWait | wire.PullCommits, "commitOffset": 3}))
+	eventually(t, "the pull has arrived", func() bool { return p.offset(wire.QueryOffset) == 3 })
+	p.ok(reset(0, nil))
+	expectPull(t, parked(), wire.PullOffsetMoved, 0, "")
+	p.ok(commit(3, nil))
+	equal(t, "the offset after a stale commit", p.offset(wire.QueryOffset), 0)
+
+	killed := fs.AfterKill()
+	s.stop()
+	for _, p := range []*peer{start(t, on(killed)).dial(), start(t, on(fs)).dial()} {
+		p.ok(commit(3, nil))
+		expectPull(t, p.call(pull(3, fields{"sysFlag": wire.PullHasSubscription | wire.PullCommits, "commitOffset": 3})), wire.PullOffsetMoved, 0, "")
+		equal(t, "the offset after a restart", p.offset(wire.QueryOffset), 0)
+		expectPull(t, p.call(pull(0, nil)), wire.Success, 3, "a b c")
+		p.ok(commit(2, nil))
+		equal(t, "the offset once the reset is obeyed", p.offset(wire.QueryOffset), 2)
+	}
+}
+
+func broadcasterHeartbeat(clientID string) *wire.Command {
+	return request(wire.ClientHeartbeat, wire.Marshal(wire.Heartbeat{ClientID: clientID, Consumers: []wire.ConsumerData{
+		{Group: billing, Model: wire.Broadcasting, Subscriptions: []wire.Subscription{{Topic: orders}}},
+	}}))
+}
+
+func TestResetTellsEachBroadcaster(t *testing.T) {
+	s := start(t)
+	one, two := s.dial(), s.dial()
+	one.ok(send("a", nil))
+	one.ok(broadcasterHeartbeat("one"))
+	two.ok(broadcasterHeartbeat("two"))
+	one.ok(reset(-1, nil))
+	for _, p := range []*peer{one, two} {
+		notice := p.next(wire.ResetClientOffsets)
+		equal(t, "the notice", notice.Fields.Get("group")+" "+notice.Fields.Get("topic"), "billing orders")
+		equal(t, "its offset", resetTarget(t, notice), 1)
+	}
+}
+
+func TestLiveConsumerReadsARecreatedTopicFromItsStart(t *testing.T) {
+	p := start(t).dial()
+	p.ok(sendShort(wire.SendBatch, item("old")+item("old"), nil))
+	p.ok(heartbeat("one", wire.Subscription{Topic: orders}))
+	p.ok(commit(2, fields{"consumerGroup": "offline"}))
+	parked := p.begin(pull(2, fields{"sysFlag": wire.PullMayWait | wire.PullCommits, "commitOffset": 2}))
+	eventually(t, "the pull has arrived", func() bool { return p.offset(wire.QueryOffset) == 2 })
+	p.ok(aboutQueue(wire.DeleteTopic))
+	equal(t, "the code of the parked pull", parked().Code, wire.NoTopic)
+
+	p.ok(sendShort(wire.SendBatch, item("a")+item("b")+item("c"), nil))
+	p.ok(commit(2, nil))
+	expectPull(t, p.call(pull(2, nil)), wire.PullOffsetMoved, 0, "")
+	equal(t, "the group's offset", p.offset(wire.QueryOffset), 0)
+	equal(t, "an offline group's offset", p.offset(wire.QueryOffset, fields{"consumerGroup": "offline"}), 0)
+	expectPull(t, p.call(pull(0, nil)), wire.Success, 3, "a b c")
+}
