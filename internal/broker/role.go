@@ -65,7 +65,7 @@ func (d *data) takeCharge(config Config, restored replica.Restored) error {
 	if last := d.store.LastRun(); !last.Clean || restored.Shortened {
 		d.store.SetQuorum(store.Quorum{})
 	}
-	d.locks.Resume(restored.Shortened && !config.Replication.Synchronous)
+	d.locks.Resume(restored.Shortened) // even a synchronous master grants locks while it has no slave
 	_, err := d.store.Update(func(tx *store.Tx) error {
 		if err := tx.StartEpoch(restored.Epoch); err != nil {
 			return err

@@ -115,3 +115,13 @@ func decodeTrim(payload []byte) (start int64, oldest map[Queue]int64) {
 	}
 	return int64(be.Uint64(payload)), oldest
 }
+
+// bearsOnMessages reports whether entries of a kind hold a message, or may drop one.
+// A master that needs a slave never commits those alone.
+func bearsOnMessages(kind journal.Kind) bool {
+	switch kind {
+	case kindMessage, KindHeld, KindCarried, KindReleased, KindHalf, KindDecided, KindTransactions, KindRecall:
+		return true
+	}
+	return false
+}

@@ -153,7 +153,7 @@ func (s *Store) replay(m *machine, from int64, config Config) (lastMessage int64
 	durable := s.meta.recorded.position
 	end, err := s.log.Recover(from, durable, journal.Visitor{
 		Entry: func(e Entry) error {
-			if _, isMessage := Unpack(e); isMessage {
+			if bearsOnMessages(e.Kind) {
 				lastMessage = e.Position
 			}
 			return m.apply(e)

@@ -152,7 +152,7 @@ func (s *Store) Follow(data []byte) (taken int, err error) {
 		if !intact {
 			return taken, fmt.Errorf("%w for log position %d", ErrBadEntry, s.log.End())
 		}
-		if _, isMessage := Unpack(e); isMessage {
+		if bearsOnMessages(e.Kind) {
 			s.commits.lastMessage.Store(e.Position)
 		}
 		if e.Kind == kindRoll {

@@ -122,14 +122,22 @@ func (tx *Tx) Admit(count, size int) error {
 // Reserve is Admit for messages that the broker already has: it asks only that they
 // can be replicated, and leave alone the room that is set aside.
 func (tx *Tx) Reserve(count, size int) error {
-	if cause := tx.w.commits.quorum.Load().Lacking; cause != nil {
-		return fmt.Errorf("%w: %w", ErrRefused, cause)
+	if err := tx.RequireQuorum(); err != nil {
+		return err
 	}
 	err := tx.rollFailure
 	if err == nil {
 		err = tx.w.log.Reserve(int64(size+count*(journal.EnvelopeSize+topicSize+timerSize)) + tx.w.space.setAside)
 	}
 	return tx.w.space.explain(err)
+}
+
+// RequireQuorum refuses while too few replicas are in sync.
+func (tx *Tx) RequireQuorum() error {
+	if cause := tx.w.commits.quorum.Load().Lacking; cause != nil {
+		return fmt.Errorf("%w: %w", ErrRefused, cause)
+	}
+	return nil
 }
 
 // HasTopic reports whether a topic exists.
@@ -188,12 +196,14 @@ func (tx *Tx) settle(kind journal.Kind, timer Timer, topic TopicID, r *message.R
 func (tx *Tx) appendRecord(kind journal.Kind, head []byte, r *message.Record, offset int64) error {
 	r.QueueOffset, r.Position, r.StoreTime = offset, tx.w.log.End(), tx.Now()
 	tx.payload = r.Append(head)
-	tx.w.commits.lastMessage.Store(r.Position) // before any Flush can see the entry
 	return tx.Append(kind, tx.payload)
 }
 
 // Append appends and applies an entry of one of the exported kinds.
 func (tx *Tx) Append(kind journal.Kind, payload []byte) error {
+	if bearsOnMessages(kind) { // before any Flush can see the entry
+		tx.w.commits.lastMessage.Store(tx.w.log.End())
+	}
 	e, err := tx.w.log.Append(kind, payload)
 	if err != nil {
 		return tx.w.space.explain(err)

@@ -46,7 +46,7 @@ func (s *Schedule) Recall(tx *store.Tx, t store.Timer, size int) error {
 		return fmt.Errorf("%w: %d recalled messages are not due yet, which is the limit", store.ErrRefused, count)
 	}
 	// The producer counts on this as on a message, so it needs a slave as one does.
-	if err := tx.Reserve(1, 0); err != nil {
+	if err := tx.RequireQuorum(); err != nil {
 		return err
 	}
 	return tx.Append(store.KindRecall, be.AppendUint32(be.AppendUint64(be.AppendUint64(nil, uint64(t.Due)), uint64(t.ID)), uint32(size)))

@@ -54,7 +54,12 @@ func (c Claim) Release() {
 // RollBack drops the message, and returns the end of the log.
 func (c Claim) RollBack(in *store.Store) (end int64, err error) {
 	defer c.Release()
-	return in.Update(func(tx *store.Tx) error { return appendNote(tx, 0, c.id) })
+	return in.Update(func(tx *store.Tx) error {
+		if err := tx.RequireQuorum(); err != nil { // or a promoted slave could still deliver it
+			return err
+		}
+		return appendNote(tx, 0, c.id)
+	})
 }
 
 // Commit puts the message in its queue, and returns the end of the log. It may wait
