@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/apogee-mq/apogee/internal/disk/crashfs"
 	"github.com/apogee-mq/apogee/internal/wire"
@@ -70,6 +71,12 @@ func TestMalformedRequestsAreAnsweredAndSpoilNothing(t *testing.T) {
 		heartbeat("one", wire.Subscription{Topic: orders, Expression: "a||b"}),
 		lock(wire.LockQueues, "one", 0), lock(wire.UnlockQueues, "one", 0),
 		request(wire.CheckClientConfig, wire.Marshal(wire.ClientCheck{})),
+		half("key", "CHECK_IMMUNITY_TIME_IN_SECONDS=1"), sendWith("x", "TIMER_DELAY_SEC=1"), sendWith("x", "TIMER_DELIVER_MS=1"),
+		decide(p.place(half("a")), commits, fields{"msgId": "a"}), decide(p.place(half("b")), rollback, nil),
+		recall(p.sendTimer("c", time.Hour), nil), view(p.place(sendWith("x", "KEYS=k"))),
+		query("k", fields{"_UNIQUE_KEY_QUERY": false, "indexType": "K"}), reset(1, nil), reset(1, fields{"queueId": 0, "offset": 0}),
+		pull(0, fields{"suspendTimeoutMillis": nil, "expressionType": "SQL92", "subscription": "n > 1"}),
+		reply(wire.SendReply, "nobody"), reply(wire.SendReplyV2, "nobody"),
 	}
 	// Every code that the broker knows takes part, whether or not it has a sample above.
 	for code := range wire.Code(400) {

@@ -38,6 +38,9 @@ func (h replier) reply(s *session, req *wire.Command) error {
 	}
 	properties := message.Properties(req.Fields.Get(names.properties))
 	requester := string(properties.Get(message.PropReplyTo))
+	if requester == "" {
+		return wire.Errorf(wire.SystemError, "a reply needs the property %s of its request, to say whom it is for", message.PropReplyTo)
+	}
 	peer := h.members.ProducerByID(requester)
 	if peer == nil {
 		return wire.Errorf(wire.SystemError, "the producer %.200q, which the reply is for, is not connected to this broker or does not read", requester)
