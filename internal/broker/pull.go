@@ -82,11 +82,12 @@ func (h *puller) pull(s *session, req *wire.Command) error {
 		return filter.Err
 	}
 	p.resp.RespondTo(req)
-	if p.redirect() {
+	commits := flags&wire.PullCommits != 0 && commitOffset >= 0
+	if p.redirect(commits && commitOffset < p.asked) {
 		return nil
 	}
 	// Only now: on waking, this offset would be older than the group's.
-	if flags&wire.PullCommits != 0 && commitOffset >= 0 {
+	if commits {
 		h.data.commitOffset(config.Name, p.request.Queue, commitOffset)
 	}
 	if flags&wire.PullMayWait != 0 && waitMs > 0 {
@@ -115,10 +116,11 @@ func (h *puller) filter(s *session, req *wire.Command, flags int32, config *wire
 }
 
 // redirect answers with where the consumer must go on from, if its group has been
-// reset or the log has lost what it had read.
-func (p *openPull) redirect() bool {
+// reset or the log has lost what it had read. holding says that it may not have
+// finished with the messages before this pull.
+func (p *openPull) redirect(holding bool) bool {
 	name, q := p.group.Name, p.request.Queue
-	to, moved := p.data.offsets.Pulls(name, q, p.request.Offset, p.session)
+	to, moved := p.data.offsets.Pulls(name, q, p.request.Offset, p.session, holding)
 	if !moved && p.data.losses.Recent() {
 		to, moved = p.data.losses.Pulls(p.data.reader(name, p.members.Broadcaster(&p.session.client, name), q), p.asked)
 	}
@@ -180,7 +182,7 @@ func (p *openPull) resume() {
 		p.refuse(store.ErrNoTopic)
 	case p.data.access.Check(wire.PermRead) != nil:
 		p.refuse(p.data.access.Check(wire.PermRead))
-	case p.redirect():
+	case p.redirect(true): // Java sends no commit offset before it has finished a message
 	case p.session.conn.BackedUp():
 		p.refuse(p.offload())
 	default:

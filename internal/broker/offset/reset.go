@@ -26,9 +26,10 @@ func Reset(tx *store.Tx, group string, offsets map[store.Queue]int64) error {
 	return nil
 }
 
-// Pulls notes a reader's pull, and returns where a reset sends it instead. A reader
-// that has been told, and still goes elsewhere, has its own reasons.
-func (t *Table) Pulls(group string, q store.Queue, offset int64, reader any) (to int64, moved bool) {
+// Pulls notes a reader's pull, and returns where a reset sends it instead. One that
+// may hold earlier messages is told even if it pulls from the right place, so that it
+// drops them. A reader that has been told, and still goes elsewhere, has its own reasons.
+func (t *Table) Pulls(group string, q store.Queue, offset int64, reader any, holding bool) (to int64, moved bool) {
 	if !t.anyResets.Load() {
 		return 0, false
 	}
@@ -36,7 +37,7 @@ func (t *Table) Pulls(group string, q store.Queue, offset int64, reader any) (to
 	defer t.mu.Unlock()
 	key := groupQueue{group, q}
 	pending, ok := t.resets[key]
-	if moved = ok && offset != pending.to && pending.told != reader; moved {
+	if moved = ok && (offset != pending.to || holding) && pending.told != reader; moved {
 		t.resets[key] = reset{pending.to, reader}
 	} else {
 		delete(t.resets, key)
