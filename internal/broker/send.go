@@ -195,6 +195,6 @@ func acknowledge(resp *wire.Command, first *message.Record, uniqueKey []byte, po
 	if uniqueKey != nil {
 		resp.Fields.AddFunc("transactionId", func(b []byte) []byte { return append(b, uniqueKey...) })
 	}
-	resp.Fields.Add("MSG_REGION", "DefaultRegion")
+	resp.Fields.Add(message.PropRegion, region)
 	resp.Fields.Add("TRACE_ON", "true")
 }

@@ -14,6 +14,7 @@ import (
 type wishes struct {
 	uniqueKey  []byte
 	hasCluster bool // it has been through a broker before
+	hasRegion  bool
 	// At most one of these is set.
 	delayLevel  int
 	deliverAt   int64 // ms
@@ -42,6 +43,8 @@ func (h *sender) readProperties(r *message.Record) (w wishes, err error) {
 			w.uniqueKey = value
 		case message.PropCluster:
 			w.hasCluster = true
+		case message.PropRegion:
+			w.hasRegion = true
 		case message.PropDelayLevel:
 			a.level = value
 		case message.PropTimerDelaySec:
@@ -141,12 +144,18 @@ func checkPropertiesSize(p message.Properties) error {
 	return nil
 }
 
-// stamp appends a message's properties and this cluster's name to dst.
+// region is stock's default. Java 5 consumers drop the trace of a message that has none.
+const region = "DefaultRegion"
+
+// stamp appends a message's properties, a region and this cluster's name to dst.
 func (h *sender) stamp(dst, p message.Properties, w wishes) message.Properties {
 	if w.hasCluster {
 		p = p.Without(message.PropCluster)
 	}
-	return append(dst, p...).Add(message.PropCluster, []byte(h.identity.Cluster))
+	if dst = append(dst, p...); !w.hasRegion {
+		dst = dst.Add(message.PropRegion, []byte(region))
+	}
+	return dst.Add(message.PropCluster, []byte(h.identity.Cluster))
 }
 
 // withOrigin returns a copy of p that names the queue which r is meant for.

@@ -27,6 +27,7 @@ const (
 	PropWait            = "WAIT"
 	PropDelayLevel      = "DELAY"
 	PropCluster         = "CLUSTER"
+	PropRegion          = "MSG_REGION"
 	PropRealTopic       = "REAL_TOPIC"
 	PropRealQueue       = "REAL_QID"
 	PropRetryTopic      = "RETRY_TOPIC"
