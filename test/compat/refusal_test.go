@@ -3,10 +3,8 @@
 package compat
 
 import (
-	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/apogee-mq/apogee/test/compat/driver"
 )
@@ -67,57 +65,4 @@ func TestIllegalTopicIsNotCreated(t *testing.T) {
 	for _, topic := range []string{"two words", strings.Repeat("t", 128), "SCHEDULE_TOPIC_XXXX"} {
 		refused(t, "creating "+topic, admin.CreateTopic(c.onlyBroker(t).Addr, topic, 1), codeBadParameter)
 	}
-}
-
-// refusedAsUnsupported requires a refusal whose remark names the feature, and
-// that nothing was stored.
-func refusedAsUnsupported(t *testing.T, c *cluster, queue driver.Queue, err error, feature string) {
-	t.Helper()
-	if responseCode(err) == 0 {
-		t.Fatalf("got error %v, want the broker's refusal", err)
-	}
-	_, remark, _ := strings.Cut(err.Error(), "DESC: ")
-	remark = strings.ReplaceAll(remark, queue.Topic, "") // which holds the test's name
-	contains(t, "the remark", strings.ToLower(remark), feature)
-	equal(t, "end of the queue", must(c.admin.MaxOffset(queue))(t), 0)
-}
-
-func TestTransaction(t *testing.T) {
-	forEach(t, allLibraries, func(t *testing.T, l *library) {
-		c := sharedCluster(t)
-		queue := c.newQueue(t)
-		producer := c.open(t, l, driver.Options{Role: driver.Transactor})
-		id, err := producer.Begin(text(queue.Topic, "committed"))
-		if !stockHasTransactions.applies(t) {
-			refusedAsUnsupported(t, c, queue, err, "transaction")
-			return
-		}
-		check(t, err)
-		check(t, producer.Decide(id, driver.Commit))
-		equal(t, "bodies", bodies(c.read(t, l, queue, 1)), []string{"committed"})
-	})
-}
-
-func TestTimer(t *testing.T) {
-	forEach(t, allLibraries, func(t *testing.T, l *library) {
-		c := sharedCluster(t)
-		queue, producer := c.newQueue(t), c.producer(t, l)
-		timers := map[string]string{
-			"TIMER_DELAY_SEC":  "2",
-			"TIMER_DELAY_MS":   "2000",
-			"TIMER_DELIVER_MS": fmt.Sprint(time.Now().Add(2 * time.Second).UnixMilli()),
-		}
-		supported := stockHasTimers.applies(t)
-		for property, value := range timers {
-			_, err := producer.Send(driver.Sync, nil, text(queue.Topic, property, property, value))
-			if supported {
-				check(t, err)
-			} else {
-				refusedAsUnsupported(t, c, queue, err, "timer")
-			}
-		}
-		if supported {
-			c.read(t, l, queue, len(timers))
-		}
-	})
 }

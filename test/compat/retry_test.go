@@ -49,7 +49,11 @@ func (c *cluster) retryingConsumer(t *testing.T, l *library, options driver.Opti
 	t.Helper()
 	options.Role = driver.Push
 	consumer := c.open(t, l, options)
-	retryQueue := c.awaitRoute(t, "%RETRY%"+options.Group, 1)[0]
+	group := options.Group
+	if options.Namespace != "" {
+		group = options.Namespace + "%" + group
+	}
+	retryQueue := c.awaitRoute(t, "%RETRY%"+group, 1)[0]
 	if l == golang { // which would find the new topic only at its next route poll, in 30 s
 		check(t, consumer.close())
 		consumer = c.open(t, l, options)

@@ -13,7 +13,7 @@ import (
 	"github.com/apogee-mq/apogee/test/compat/driver"
 )
 
-const suspendMillis = 10
+const suspendMillis = 100
 
 func openPush(name string, options driver.Options, report func([]*primitive.MessageExt)) (client, error) {
 	settings := append(consumerSettings(name, options), consumer.WithConsumerOrder(options.Orderly))

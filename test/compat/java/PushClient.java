@@ -14,7 +14,7 @@ import org.apache.rocketmq.common.message.MessageExt;
 
 /** A push consumer that reports every message, and fails it as often as it is told to. */
 final class PushClient implements Client {
-    private static final long SUSPEND_MILLIS = 10;
+    private static final long SUSPEND_MILLIS = 100;
 
     private final DefaultMQPushConsumer consumer;
     private final String topic;
