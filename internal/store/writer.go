@@ -12,8 +12,12 @@ import (
 	"github.com/apogee-mq/apogee/internal/store/journal"
 )
 
-// maxUncommitted is how many bytes may wait for their commit before sends are refused.
-const maxUncommitted = 256 << 20
+const (
+	// maxUncommitted is how many bytes may wait for their commit before sends are refused.
+	maxUncommitted = 256 << 20
+	// maxOpenRows ends a segment of small messages early, since its index is in memory.
+	maxOpenRows = 1 << 20
+)
 
 var (
 	// ErrRefused is wrapped by each error which means that nothing was stored, and
@@ -52,7 +56,7 @@ func (w *writer) update(change func(*Tx) error) (end int64, err error) {
 	}
 	w.tx = Tx{w: w, payload: w.tx.payload}
 	// Rolling only here keeps each update in one segment, so that Admit's room holds.
-	if w.log.End()-w.machine.history.openBase() >= w.segmentSize {
+	if w.log.End()-w.machine.history.openBase() >= w.segmentSize || w.machine.index.OpenRows() >= maxOpenRows {
 		w.tx.rollFailure = w.tx.roll()
 	}
 	err = change(&w.tx)

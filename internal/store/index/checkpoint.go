@@ -138,7 +138,12 @@ func (x *Index) restoreOpen(base, position int64) error {
 	if err != nil {
 		return err
 	}
-	return x.config.Scan(x.saved.end, position, x.open)
+	err = x.config.Scan(x.saved.end, position, x.open)
+	x.openRows = len(x.open.timers)
+	for _, r := range x.open.runs {
+		x.openRows += len(r.slots)
+	}
+	return err
 }
 
 func (x *Index) loadPiece(from, to int64) bool {

@@ -29,6 +29,7 @@ type Index struct {
 	config     Config
 	cache      pageCache
 	rebuilding sync.Mutex
+	openRows   int // the changer's alone
 
 	mu        sync.Mutex
 	topics    map[TopicID]*topic
@@ -141,6 +142,7 @@ func (x *Index) Add(q Queue, offset int64, at Location, keys ...uint32) bool {
 	}
 	known.next = offset + 1
 	x.open.Add(q, offset, at, keys...)
+	x.openRows++
 	x.hidden = append(x.hidden, hiddenMessage{known, offset, at.Position})
 	return true
 }
@@ -150,7 +152,12 @@ func (x *Index) AddTimer(timer Timer) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.open.AddTimer(timer)
+	x.openRows++
 }
+
+// OpenRows returns how many messages and timers the open segment has. Only the
+// goroutine that changes the index may call it.
+func (x *Index) OpenRows() int { return x.openRows }
 
 // Publish shows the messages before a position, and appends each queue that has
 // grown to grown, once.
@@ -198,7 +205,7 @@ func (x *Index) Roll(base int64) {
 	s := &segment{base: x.open.base, end: base}
 	s.set(x.open)
 	x.sealed = append(slices.Clip(x.sealed), s)
-	x.open, x.saved = newTable(base), savedPart{end: base}
+	x.open, x.saved, x.openRows = newTable(base), savedPart{end: base}, 0
 }
 
 // Trim forgets the segments before start, and raises queues' oldest offsets.

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"errors"
 	"log/slog"
 	"testing"
 
@@ -30,5 +31,22 @@ func TestLocateBesideATrimFindsWhatIsRetained(t *testing.T) {
 		if got, err := x.Locate(nil, q, 2, 3, true); err != nil || got[0] != at(200) {
 			t.Errorf("with a trim while scanning %d: got %v (%v)", trimAt, got, err)
 		}
+	}
+}
+
+func TestOpenRowsOutliveARestartButNotARoll(t *testing.T) {
+	q := Queue{Topic: 1}
+	config := Config{FS: crashfs.New(1 << 20), Dir: "/indexes", Scan: func(int64, int64, *Table) error { return nil }}
+	x := New(config)
+	x.AddTopic(q.Topic)
+	x.Add(q, 0, Location{Position: 0, Size: 100})
+	x.AddTimer(Timer{Due: 1, ID: 100, Position: 100})
+	saved, restarted := x.Checkpoint(200), New(config)
+	if err := errors.Join(saved.Save(), restarted.Restore(saved.State(), []int64{0}, 200)); err != nil {
+		t.Fatal(err)
+	}
+	before := x.OpenRows()
+	if x.Roll(200); before != 2 || restarted.OpenRows() != 2 || x.OpenRows() != 0 {
+		t.Errorf("%d rows, %d after a restart and %d after a roll; want 2, 2 and 0", before, restarted.OpenRows(), x.OpenRows())
 	}
 }
