@@ -2,7 +2,9 @@ package broker
 
 import (
 	"errors"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/broker/stats"
@@ -18,6 +20,8 @@ type acks struct {
 	conn  *remoting.Conn
 	store *store.Store
 	times *stats.Latencies // of sends
+	// last is the one of all connections' acks that settled last.
+	last *atomic.Pointer[acks]
 	// prepare, if set, appends what the held responses depend on.
 	prepare func(*store.Tx) error
 
@@ -34,6 +38,9 @@ type heldResponse struct {
 	wire.Command
 	isSend bool
 }
+
+// fewResponses is how many make a write to the log worth its cost.
+const fewResponses = 8
 
 var heldPool = sync.Pool{New: func() any { return new(heldResponses) }}
 
@@ -75,6 +82,11 @@ func (a *acks) settle() {
 		if a.prepare, wait.Position = nil, max(wait.Position, end); err != nil {
 			held.failAllButSends(err)
 		}
+	}
+	// While other connections are busy too, those that are ready get to append first,
+	// so that one write serves them all.
+	if a.last.Swap(a) != a && len(held.list) < fewResponses {
+		runtime.Gosched()
 	}
 	a.store.Flush()
 	if over, err := a.store.Outcome(wait); over {

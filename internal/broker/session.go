@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"maps"
+	"sync/atomic"
 
 	"github.com/apogee-mq/apogee/internal/broker/group"
 	"github.com/apogee-mq/apogee/internal/broker/pull"
@@ -24,6 +25,7 @@ type sessions struct {
 	members  *group.Members
 	lot      *pull.Lot
 	workers  *workers
+	lastAcks atomic.Pointer[acks]
 	lasting  jobs // those that must outlive their connection
 }
 
@@ -37,7 +39,7 @@ func newSessions(d *data, members *group.Members, lot *pull.Lot, families ...han
 }
 
 func (all *sessions) open(conn *remoting.Conn) *session {
-	s := &session{shared: all, conn: conn, acks: acks{conn: conn, store: all.data.store, times: &all.data.traffic.PutTimes}}
+	s := &session{shared: all, conn: conn, acks: acks{conn: conn, store: all.data.store, times: &all.data.traffic.PutTimes, last: &all.lastAcks}}
 	s.jobs = jobs{conn: conn, workers: all.workers}
 	s.client.Peer = conn
 	return s

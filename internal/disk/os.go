@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
@@ -80,8 +81,9 @@ func (osFS) Usage(dir string) (Usage, error) {
 
 type osFile struct {
 	*os.File
-	fd     int
-	mapped []byte
+	fd       int
+	mapped   []byte
+	advising sync.WaitGroup // calls that use mapped
 }
 
 func openFile(path string, flags int) (File, error) {
@@ -108,6 +110,7 @@ func (f *osFile) Map(size int64) []byte {
 }
 
 func (f *osFile) Close() (err error) {
+	f.advising.Wait()
 	if f.mapped != nil {
 		err = unix.Munmap(f.mapped)
 	}

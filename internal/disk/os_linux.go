@@ -18,6 +18,11 @@ func (f *osFile) Allocate(from, to int64) error {
 	if errors.Is(err, errors.ErrUnsupported) { // as on NFS 3
 		return f.Truncate(to)
 	}
+	if start := from &^ int64(os.Getpagesize()-1); err == nil && to <= int64(len(f.mapped)) {
+		// Getting pages for the cache is up to a quarter of a write's cost, and another
+		// core can do it ahead. Kernels before 5.14 refuse, which does no harm.
+		f.advising.Go(func() { _ = unix.Madvise(f.mapped[start:to], unix.MADV_POPULATE_READ) })
+	}
 	return err
 }
 

@@ -116,8 +116,8 @@ func (c *Conn) serve(session Session) error {
 		in  inbox
 		cmd wire.Command
 	)
-	for {
-		err := in.fill(c.socket)
+	for socket := newSocketReader(c.socket); ; {
+		err := in.fill(socket)
 		if err == nil {
 			err = c.dispatch(&in, &cmd, session)
 		}

@@ -19,10 +19,7 @@ type immediateWriter struct {
 }
 
 func (w *immediateWriter) init(socket net.Conn) {
-	if plain, ok := socket.(syscall.Conn); ok {
-		w.raw, _ = plain.SyscallConn() // nil on failure
-		w.attempt = w.writeTo
-	}
+	w.raw, w.attempt = rawSocket(socket), w.writeTo
 }
 
 // write returns what is left of parts. It reports no error: the blocking write
@@ -38,8 +35,15 @@ func (w *immediateWriter) write(parts [][]byte) [][]byte {
 }
 
 func (w *immediateWriter) writeTo(fd uintptr) bool {
-	for len(w.left) > 0 {
-		n, err := unix.Writev(int(fd), w.left[:min(len(w.left), maxWriteParts)])
+	// A lone part is our own memory. Borrowed ones may be mapped, and wait for the disk.
+	for own := len(w.left) == 1; len(w.left) > 0; {
+		var n int
+		var err error
+		if own {
+			n, err = writeNow(fd, w.left[0])
+		} else {
+			n, err = unix.Writev(int(fd), w.left[:min(len(w.left), maxWriteParts)])
+		}
 		if err != nil {
 			break
 		}

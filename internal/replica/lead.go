@@ -17,7 +17,7 @@ import (
 
 const (
 	// asyncLinger gathers messages for a slave that nobody waits for.
-	asyncLinger = 2 * time.Millisecond
+	asyncLinger = 5 * time.Millisecond
 	// farewellWait is how long a stopping master lets its slaves catch up.
 	farewellWait = time.Second
 	maxSlaves    = 32

@@ -1,0 +1,22 @@
+package remoting
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// A call on a non-blocking socket cannot wait, so the scheduler need not hear of it.
+// Told, it often hands the goroutine's processor to another thread meanwhile, which
+// costs a sixth of the CPU of a request that comes alone. p must not be empty.
+
+func readNow(fd uintptr, p []byte) (int, error)  { return rawCall(unix.SYS_READ, fd, p) }
+func writeNow(fd uintptr, p []byte) (int, error) { return rawCall(unix.SYS_WRITE, fd, p) }
+
+func rawCall(call, fd uintptr, p []byte) (int, error) {
+	n, _, errno := unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)))
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}

@@ -1,0 +1,8 @@
+//go:build !linux
+
+package remoting
+
+import "golang.org/x/sys/unix"
+
+func readNow(fd uintptr, p []byte) (int, error)  { return unix.Read(int(fd), p) }
+func writeNow(fd uintptr, p []byte) (int, error) { return unix.Write(int(fd), p) }
