@@ -28,9 +28,12 @@ final class LitePullClient implements Client {
             consumer.subscribe(topic, Settings.selector(options));
             consumer.start();
         } else {
-            consumer.start();
+            // Unpaused, the client starts pulling from 0, and may keep what arrives after the seek.
             consumer.assign(List.of(queue));
+            consumer.pause(List.of(queue));
+            consumer.start();
             consumer.seek(queue, options.getLongValue("seekTo"));
+            consumer.resume(List.of(queue));
         }
         poller = new Thread(() -> poll(report), "poll-" + name);
         poller.start();
