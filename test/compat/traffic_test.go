@@ -115,11 +115,26 @@ func (c client) fill(t *testing.T, label string, count int, queues ...driver.Que
 	for _, queue := range queues {
 		for i := range count {
 			body := fmt.Sprintf("%s/%s/%d/%d", label, queue.Broker, queue.ID, i)
-			c.send(t, &queue, text(queue.Topic, body))
+			c.sendOnceRouted(t, queue, text(queue.Topic, body))
 			sent = append(sent, body)
 		}
 	}
 	return sent
+}
+
+// sendOnceRouted repeats a send that is refused as unavailable, and so not stored. For
+// a route poll after a master's return, a client may still have the slave in its place.
+func (c client) sendOnceRouted(t *testing.T, queue driver.Queue, message driver.Message) {
+	t.Helper()
+	eventually(t, "a send that is not refused", func() error {
+		receipt, err := c.Send(driver.Sync, &queue, message)
+		if responseCode(err) == codeUnavailable {
+			return err
+		}
+		check(t, err)
+		equal(t, "send status", receipt.Status, "SEND_OK")
+		return nil
+	})
 }
 
 // await waits until a consumer has been handed at least count messages, and
