@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/rivo/uniseg"
+)
+
+// table aligns cells by their width on a terminal, which text/tabwriter gets wrong for
+// Chinese. A cell may hold anybody's text.
+type table struct {
+	rows [][]string
+}
+
+// newTable starts a table. One without headings suits rows of a label and a value.
+func newTable(headings ...string) *table {
+	if len(headings) == 0 {
+		return new(table)
+	}
+	return &table{rows: [][]string{headings}}
+}
+
+// add appends a row. An empty cell shows as "-", so that awk finds every column.
+func (t *table) add(cells ...any) {
+	row := make([]string, len(cells))
+	for i, cell := range cells {
+		if row[i] = printable(fmt.Sprint(cell)); row[i] == "" {
+			row[i] = "-"
+		}
+	}
+	t.rows = append(t.rows, row)
+}
+
+func (t *table) String() string {
+	var widths []int
+	for _, row := range t.rows {
+		for i, cell := range row {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], uniseg.StringWidth(cell))
+		}
+	}
+	var text strings.Builder
+	for _, row := range t.rows {
+		for i, cell := range row {
+			text.WriteString(cell)
+			if i < len(row)-1 {
+				text.WriteString(strings.Repeat(" ", widths[i]-uniseg.StringWidth(cell)+2))
+			}
+		}
+		text.WriteByte('\n')
+	}
+	return text.String()
+}
+
+func (t *table) print(out io.Writer) error {
+	_, err := io.WriteString(out, t.String())
+	return err
+}
