@@ -20,7 +20,8 @@ func nameServerCommand() *cobra.Command {
 		Long:  "Run a name server, which tells clients where topics are. It keeps nothing on disk.",
 		Example: `  apogee namesrv
   apogee namesrv --listenPort 9877
-  apogee namesrv -c namesrv.conf`,
+  apogee namesrv -c namesrv.conf
+  apogee namesrv --merge-from 'old1:9876;old2:9876'`,
 		Args: cobra.NoArgs,
 	}
 	sources := addSettingFlags(cmd, config.RoleNameServer)

@@ -19,7 +19,7 @@ func addSettingFlags(cmd *cobra.Command, role config.Role) func() config.Sources
 	flags := cmd.Flags()
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		if key, known := config.CanonicalKey(name); known {
-			name = key
+			name = flagName(key)
 		}
 		return pflag.NormalizedName(name)
 	})
@@ -49,6 +49,10 @@ func addSettingFlags(cmd *cobra.Command, role config.Role) func() config.Sources
 		flags.Func(key, "", record(key))
 		flags.Lookup(key).Hidden = true
 	}
+	if role == config.RoleNameServer {
+		merge := flags.Lookup("mergeFrom")
+		merge.Hidden, merge.Usage = false, "also serve the routes of this `LIST` of name servers, as 'host:port;host:port'"
+	}
 	// Subcommands inherit the template, but take no settings.
 	cmd.SetUsageTemplate(fmt.Sprintf("%s{{if eq .Name %q}}%s{{end}}", cmd.UsageTemplate(), cmd.Name(), settingsHelp(role)))
 
@@ -56,6 +60,14 @@ func addSettingFlags(cmd *cobra.Command, role config.Role) func() config.Sources
 		sources.Env = os.Environ()
 		return sources
 	}
+}
+
+// flagName is how the help spells a key.
+func flagName(key string) string {
+	if key == "mergeFrom" {
+		return "merge-from"
+	}
+	return key
 }
 
 func settingsHelp(role config.Role) string {

@@ -115,8 +115,13 @@ listenPort=9886
 brokerChannelExpiredTime=3000
 scanNotActiveBrokerInterval=1000
 serverChannelMaxIdleTimeSeconds=7
+mergeFrom=a:1;b:2
 `)})
-	if want := (NameServer{"localhost", 9886, 3 * time.Second, time.Second, 7 * time.Second}); err != nil || got != want || len(report.Warnings) > 0 {
+	want := NameServer{
+		BindAddress: "localhost", ListenPort: 9886, BrokerTimeout: 3 * time.Second, ScanInterval: time.Second, IdleTimeout: 7 * time.Second,
+		MergeFrom: []string{"a:1", "b:2"},
+	}
+	if err != nil || !reflect.DeepEqual(got, want) || len(report.Warnings) > 0 {
 		t.Errorf("got %+v, %v, %q; want %+v", got, err, report.Warnings, want)
 	}
 }

@@ -13,6 +13,7 @@ type NameServer struct {
 	BrokerTimeout time.Duration // a broker silent for so long leaves the routes
 	ScanInterval  time.Duration
 	IdleTimeout   time.Duration // 0 never closes a silent connection
+	MergeFrom     []string      // host:port of the name servers whose routes it serves too
 }
 
 // DefaultNameServer returns the config of a name server with no file, environment or flags.
@@ -52,5 +53,6 @@ func (c *NameServer) keys() []key {
 		{name: "brokerChannelExpiredTime", value: milliseconds(&c.BrokerTimeout, 100, math.MaxInt32)},
 		{name: "scanNotActiveBrokerInterval", value: milliseconds(&c.ScanInterval, 10, math.MaxInt32)},
 		{name: "serverChannelMaxIdleTimeSeconds", value: seconds(&c.IdleTimeout, 0, math.MaxInt32)},
+		{name: "mergeFrom", value: addresses(&c.MergeFrom)},
 	}, nameServerGuards(), sharedGuards())
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/apogee-mq/apogee/internal/broker"
 	"github.com/apogee-mq/apogee/internal/broker/txn"
 	"github.com/apogee-mq/apogee/internal/config"
-	"github.com/apogee-mq/apogee/internal/disk"
 	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
@@ -35,18 +34,19 @@ type Broker struct {
 
 // StartBroker starts a broker. It takes its ports first, so that it touches no file
 // if one is taken.
-func StartBroker(c config.Broker, logger *slog.Logger) (*Broker, error) {
+func StartBroker(c config.Broker, logger *slog.Logger, options ...Option) (*Broker, error) {
+	p := newPlatform(logger, options)
 	host, ip, err := advertised(c.Network)
 	if err != nil {
 		return nil, err
 	}
-	main, vip, err := listenWithVIP(c.Network.BindAddress, c.Network.ListenPort)
+	main, vip, err := p.listenWithVIP(c.Network.BindAddress, c.Network.ListenPort)
 	if err != nil {
 		return nil, err
 	}
-	port := main.Addr().(*net.TCPAddr).Port
+	port := portOf(main)
 	address := net.JoinHostPort(host, strconv.Itoa(port))
-	replication, err := replicationConfig(c, host)
+	replication, err := p.replicationConfig(c, host)
 	var running *broker.Broker
 	if err == nil {
 		running, err = broker.Start(broker.Config{
@@ -54,11 +54,11 @@ func StartBroker(c config.Broker, logger *slog.Logger) (*Broker, error) {
 				Cluster: c.Identity.Cluster, Name: c.Identity.Name, ID: c.Identity.ID,
 				Address: address, StoreHost: netip.AddrPortFrom(ip, uint16(port)),
 			},
-			Messaging: messagingConfig(c.Messaging), Replication: replication, Store: storeConfig(c.Storage, logger),
+			Messaging: messagingConfig(c.Messaging), Replication: replication, Store: p.storeConfig(c.Storage),
 			Closed:      ^wire.Perm(c.Permission),
 			NameServers: c.Network.NameServers, ParseNameServers: config.ParseNameServers,
 			RegisterInterval: c.Network.RegisterInterval, IdleTimeout: c.Network.IdleTimeout,
-			Dialer: new(net.Dialer), Logger: logger,
+			Dialer: p.dialer, Logger: logger,
 		}, main, vip)
 	}
 	if err != nil {
@@ -73,7 +73,7 @@ func StartBroker(c config.Broker, logger *slog.Logger) (*Broker, error) {
 }
 
 // replicationConfig takes a master's replication port too.
-func replicationConfig(c config.Broker, host string) (r broker.Replication, err error) {
+func (p platform) replicationConfig(c config.Broker, host string) (r broker.Replication, err error) {
 	r = broker.Replication{
 		Synchronous: c.Replication.Synchronous, MinInSync: c.Replication.MinInSync, RestoreWait: restoreWait,
 		MasterAddress: c.Replication.MasterAddress, SlaveRead: c.Replication.SlaveRead,
@@ -86,10 +86,10 @@ func replicationConfig(c config.Broker, host string) (r broker.Replication, err 
 	if port == 0 && c.Network.ListenPort != 0 {
 		port = c.Network.ListenPort + 1
 	}
-	if r.Listener, err = listen(c.Network.BindAddress, port); err != nil {
+	if r.Listener, err = p.listen(c.Network.BindAddress, port); err != nil {
 		return r, fmt.Errorf("a master also needs a port for its slaves (haListenPort): %w", err)
 	}
-	r.Address = net.JoinHostPort(cmp.Or(c.Replication.AdvertisedHost, host), strconv.Itoa(r.Listener.Addr().(*net.TCPAddr).Port))
+	r.Address = net.JoinHostPort(cmp.Or(c.Replication.AdvertisedHost, host), strconv.Itoa(portOf(r.Listener)))
 	return r, nil
 }
 
@@ -105,24 +105,24 @@ func messagingConfig(c config.Messaging) broker.Messaging {
 	return m
 }
 
-func storeConfig(c config.Storage, logger *slog.Logger) store.Config {
+func (p platform) storeConfig(c config.Storage) store.Config {
 	return store.Config{
-		FS: disk.OS, Dir: c.Dir, LogDir: c.LogDir, SegmentSize: c.SegmentSize,
+		FS: p.fs, Dir: c.Dir, LogDir: c.LogDir, SegmentSize: c.SegmentSize,
 		SyncFlush: c.SyncFlush, FlushInterval: c.FlushInterval, CommitTimeout: c.FlushTimeout,
 		Retention: store.Retention{
 			MaxAge: c.Retention, Hours: c.DeleteHours, Interval: c.CleanInterval,
 			FillingPercent: c.MaxDiskUsedPercent, FullPercent: c.FullDiskPercent, DeleteUnread: c.DeleteUnread,
 		},
-		Now: time.Now, Logger: logger,
+		Now: time.Now, Logger: p.logger,
 	}
 }
 
-func listenWithVIP(host string, port int) (main, vip net.Listener, err error) {
+func (p platform) listenWithVIP(host string, port int) (main, vip net.Listener, err error) {
 	for try := 1; ; try++ {
-		if main, err = listen(host, port); err != nil {
+		if main, err = p.listen(host, port); err != nil {
 			return nil, nil, err
 		}
-		if vip, err = listen(host, main.Addr().(*net.TCPAddr).Port-vipOffset); err == nil {
+		if vip, err = p.listen(host, portOf(main)-vipOffset); err == nil {
 			return main, vip, nil
 		}
 		main.Close()

@@ -68,11 +68,13 @@ func StartDev(dev Dev) (*Cluster, error) {
 	if err := dev.check(); err != nil {
 		return nil, err
 	}
-	listener, err := listen(loopback, dev.NameServerPort)
+	settings := config.DefaultNameServer()
+	settings.BindAddress, settings.ListenPort = loopback, dev.NameServerPort
+	nameServer, err := StartNameServer(settings, dev.Logger, WithoutWarmup())
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{nameServer: serveNames(config.DefaultNameServer(), listener, 0, dev.Logger), failed: make(chan struct{})}
+	c := &Cluster{nameServer: nameServer, failed: make(chan struct{})}
 	c.noteFailed = sync.OnceFunc(func() { close(c.failed) })
 	for i := 0; i < max(dev.Masters, 1)*(1+dev.Slaves) && err == nil; i++ {
 		err = c.add(dev, i)

@@ -1,0 +1,58 @@
+package node
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/disk"
+	"github.com/apogee-mq/apogee/internal/remoting"
+)
+
+// warmup is how long running brokers need to find a name server that has restarted.
+const warmup = 2 * time.Second
+
+// Option changes what a server runs on, so that a test can come between it and the world.
+type Option func(*platform)
+
+// WithDialer makes the server open its connections through dialer.
+func WithDialer(dialer remoting.Dialer) Option { return func(p *platform) { p.dialer = dialer } }
+
+// WithListen makes the server take each of its ports through listen, which stands in
+// for net.Listen.
+func WithListen(listen func(network, address string) (net.Listener, error)) Option {
+	return func(p *platform) { p.netListen = listen }
+}
+
+// WithoutWarmup lets a name server say at once that it does not know a topic, instead
+// of waiting for running brokers to find it.
+func WithoutWarmup() Option { return func(p *platform) { p.warmup = 0 } }
+
+// platform is what a server runs on.
+type platform struct {
+	logger    *slog.Logger
+	fs        disk.FS
+	dialer    remoting.Dialer
+	netListen func(network, address string) (net.Listener, error)
+	warmup    time.Duration
+}
+
+func newPlatform(logger *slog.Logger, options []Option) platform {
+	p := platform{logger: logger, fs: disk.OS, dialer: new(net.Dialer), netListen: net.Listen, warmup: warmup}
+	for _, option := range options {
+		option(&p)
+	}
+	return p
+}
+
+func (p platform) listen(host string, port int) (net.Listener, error) {
+	listener, err := p.netListen("tcp", net.JoinHostPort(host, strconv.Itoa(port)))
+	if err != nil {
+		return nil, fmt.Errorf("%w; stop what is using the port, or choose another port or address", err)
+	}
+	return listener, nil
+}
+
+func portOf(listener net.Listener) int { return listener.Addr().(*net.TCPAddr).Port }
