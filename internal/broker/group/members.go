@@ -54,6 +54,8 @@ type member struct {
 // Members knows who is in each group right now.
 type Members struct {
 	Parser
+	// Quiet, if set, tells of a consumer group whether it is set to hear of no changes.
+	Quiet func(group string) bool
 
 	mu        sync.RWMutex
 	groups    map[key]map[*Client]*member

@@ -44,6 +44,12 @@ func (t *Table) Find(name []byte) *wire.GroupConfig {
 	return t.byName[string(name)]
 }
 
+// Quiet reports whether a group's notifyConsumerIdsChangedEnable is false.
+func (t *Table) Quiet(name string) bool {
+	config := t.Find([]byte(name))
+	return config != nil && !config.NotifyMembers
+}
+
 // All returns a copy of the table.
 func (t *Table) All() wire.GroupTable {
 	t.mu.RLock()

@@ -12,6 +12,9 @@ import (
 
 // Rebalance tells each member of a consumer group that the members have changed.
 func (m *Members) Rebalance(group string) {
+	if m.Quiet != nil && m.Quiet(group) {
+		return
+	}
 	m.mu.RLock()
 	clients := slices.Collect(maps.Keys(m.groups[key{Consumer, group}]))
 	m.mu.RUnlock()
