@@ -3,13 +3,13 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
-	"net"
 	"slices"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -25,22 +25,31 @@ type Cluster struct {
 	nameServers []string
 	preferred   atomic.Int64 // the index of the name server to ask first
 	pool        *pool
+	logger      *slog.Logger
 }
 
-// New checks the name servers' addresses. It dials nothing yet.
-func New(nameServers []string) (*Cluster, error) {
-	if len(nameServers) == 0 {
-		return nil, errors.New("no name server is given; give at least one, as host:port")
+// New is Open with name servers alone.
+func New(nameServers []string) (*Cluster, error) { return Open(Config{NameServers: nameServers}) }
+
+// Open checks config. It dials nothing yet.
+func Open(config Config) (*Cluster, error) {
+	if err := config.check(); err != nil {
+		return nil, err
 	}
-	for _, address := range nameServers {
-		_, port, _ := net.SplitHostPort(address)
-		if _, err := strconv.ParseUint(port, 10, 16); err != nil {
-			return nil, fmt.Errorf("the name server address %q is not host:port", address)
-		}
-	}
-	c := &Cluster{nameServers: slices.Clone(nameServers), pool: newPool()}
-	c.preferred.Store(rand.Int64N(int64(len(nameServers))))
+	c := &Cluster{nameServers: slices.Clone(config.NameServers), pool: newPool(&config), logger: cmp.Or(config.Logger, slog.Default())}
+	c.preferred.Store(rand.Int64N(int64(len(c.nameServers))))
 	return c, nil
+}
+
+// Serve has handler answer the servers' requests. Call it before anything else.
+func (c *Cluster) Serve(handler Handler) { c.pool.handler = handler }
+
+// Logger returns the configured logger, or the default one.
+func (c *Cluster) Logger() *slog.Logger { return c.logger }
+
+// Connect returns the connection to a server, dialing it if there is none.
+func (c *Cluster) Connect(ctx context.Context, address string) (*Conn, error) {
+	return c.pool.connect(ctx, address)
 }
 
 // Close closes every connection. Calls then fail with ErrClosed.
@@ -56,11 +65,11 @@ func (c *Cluster) Call(ctx context.Context, address string, req *wire.Command) (
 func (c *Cluster) LongPoll(ctx context.Context, address string, req *wire.Command, hold time.Duration) (*wire.Command, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout+hold)
 	defer cancel()
-	resp, err := c.pool.call(ctx, address, req)
-	if err == nil && resp.Code != wire.Success {
-		err = &ServerError{Server: address, Code: int(resp.Code), Remark: resp.Remark}
+	conn, err := c.Connect(ctx, address)
+	if err != nil {
+		return nil, err
 	}
-	return resp, err
+	return conn.call(ctx, req)
 }
 
 // Route returns a topic's route, or an error that matches ErrNoTopic.

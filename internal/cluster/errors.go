@@ -3,6 +3,7 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/apogee-mq/apogee/internal/wire"
 )
@@ -36,7 +37,7 @@ func (e *ServerError) Is(target error) bool {
 func (e *ServerError) Retriable() bool {
 	switch wire.Code(e.Code) {
 	case wire.SystemError, wire.SystemBusy, wire.Unavailable, wire.NoPermission, wire.NoTopic:
-		return true
+		return !strings.HasPrefix(e.Remark, "access denied")
 	}
 	return false
 }

@@ -7,13 +7,18 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/apogee-mq/apogee/internal/acl"
 	"github.com/apogee-mq/apogee/internal/remoting"
-	"github.com/apogee-mq/apogee/internal/wire"
 )
 
 // pool keeps a connection to each address, dialed on first use. A server that
 // does not answer a dial delays only the calls to it.
 type pool struct {
+	dialer    dialer
+	accessKey string
+	secretKey acl.Secret
+	handler   Handler
+
 	open    context.Context // ends with close
 	cancel  context.CancelFunc
 	dialing sync.WaitGroup
@@ -24,26 +29,42 @@ type pool struct {
 
 // dial is one attempt to connect, shared by the calls that need it.
 type dial struct {
-	done chan struct{} // closed once conn or err is set
-	conn *remoting.Conn
-	err  error
+	abandon context.CancelFunc // ends the attempt, or closes its connection
+	done    chan struct{}      // closed once conn or err is set
+	conn    *Conn
+	err     error
 }
 
-func newPool() *pool {
-	open, cancel := context.WithCancel(context.Background())
-	return &pool{open: open, cancel: cancel, dials: map[string]*dial{}}
+func newPool(config *Config) *pool {
+	p := &pool{
+		dialer: dialer{config.Dial, config.TLS}, accessKey: config.AccessKey, secretKey: acl.Secret(config.SecretKey),
+		dials: map[string]*dial{},
+	}
+	if config.Dial == nil {
+		p.dialer.dial = new(net.Dialer).DialContext
+	}
+	p.open, p.cancel = context.WithCancel(context.Background())
+	return p
 }
 
-func (p *pool) call(ctx context.Context, address string, req *wire.Command) (*wire.Command, error) {
+func (p *pool) connect(ctx context.Context, address string) (*Conn, error) {
 	d := p.dialFor(address)
 	if d == nil {
 		return nil, ErrClosed
 	}
-	resp, err := d.call(ctx, address, req)
-	if err != nil && p.open.Err() != nil {
-		return nil, ErrClosed
+	if !isClosed(d.done) {
+		select {
+		case <-d.done:
+		case <-ctx.Done():
+		}
 	}
-	return resp, err
+	switch {
+	case p.open.Err() != nil:
+		return nil, ErrClosed
+	case ctx.Err() != nil:
+		return nil, fmt.Errorf("nothing was sent to %s: %w", address, ctx.Err())
+	}
+	return d.conn, d.err
 }
 
 // dialFor returns a dial that is under way or alive, or nil after close.
@@ -56,15 +77,34 @@ func (p *pool) dialFor(address string) *dial {
 	if d := p.dials[address]; d != nil && !d.spent() {
 		return d
 	}
-	d := &dial{done: make(chan struct{})}
+	wanted, abandon := context.WithCancel(p.open)
+	d := &dial{abandon: abandon, done: make(chan struct{})}
 	p.dials[address] = d
 	p.dialing.Go(func() {
-		defer close(d.done)
-		ctx, cancel := context.WithTimeout(p.open, callTimeout)
-		defer cancel()
-		d.conn, d.err = remoting.Dial(ctx, new(net.Dialer), bracketed(address), nil)
+		defer abandon()
+		d.conn, d.err = p.dial(wanted, address)
+		if close(d.done); d.err != nil {
+			return
+		}
+		select {
+		case <-wanted.Done():
+			d.conn.conn.Close()
+		case <-d.conn.Done():
+		}
 	})
 	return d
+}
+
+func (p *pool) dial(ctx context.Context, address string) (*Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	conn, err := remoting.Dial(ctx, p.dialer, bracketed(address), func(conn *remoting.Conn) remoting.Session {
+		return session{address, conn, p.handler}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Conn{address, conn, p}, nil
 }
 
 // bracketed makes dialable the bare IPv6 addresses that stock brokers advertise.
@@ -76,32 +116,21 @@ func bracketed(address string) string {
 	return net.JoinHostPort(address[:colon], address[colon+1:])
 }
 
-func (p *pool) close() {
+// drop fails the calls under way to address. The next one dials anew.
+func (p *pool) drop(address string) {
 	p.mu.Lock()
-	p.cancel()
-	dials := p.dials
-	p.dials = nil
-	p.mu.Unlock()
-	p.dialing.Wait()
-	for _, d := range dials {
-		if d.conn != nil {
-			d.conn.Close()
-		}
+	defer p.mu.Unlock()
+	if d := p.dials[address]; d != nil {
+		d.abandon()
+		delete(p.dials, address)
 	}
 }
 
-func (d *dial) call(ctx context.Context, address string, req *wire.Command) (*wire.Command, error) {
-	select {
-	case <-d.done:
-	case <-ctx.Done():
-	}
-	if ctx.Err() != nil {
-		return nil, fmt.Errorf("nothing was sent to %s: %w", address, ctx.Err())
-	}
-	if d.err != nil {
-		return nil, d.err
-	}
-	return d.conn.Call(ctx, req)
+func (p *pool) close() {
+	p.mu.Lock()
+	p.cancel()
+	p.mu.Unlock()
+	p.dialing.Wait()
 }
 
 func (d *dial) spent() bool {

@@ -1,0 +1,77 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/acl"
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// Handler answers a request from the server at address, by calling respond at most
+// once, now or later. It must not wait, and req is valid only until it returns.
+// If it returns false, the request is refused as not supported.
+type Handler func(address string, req *wire.Command, respond func(*wire.Command)) bool
+
+// Conn is the connection to one server.
+type Conn struct {
+	address string
+	conn    *remoting.Conn
+	pool    *pool
+}
+
+// Done is closed when the connection is.
+func (c *Conn) Done() <-chan struct{} { return c.conn.Done() }
+
+// Call is [Cluster.Call] on this very connection.
+func (c *Conn) Call(ctx context.Context, req *wire.Command) (*wire.Command, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return c.call(ctx, req)
+}
+
+func (c *Conn) call(ctx context.Context, req *wire.Command) (*wire.Command, error) {
+	resp, err := c.conn.Call(ctx, c.pool.sign(req))
+	switch {
+	case err != nil && c.pool.open.Err() != nil:
+		return nil, ErrClosed
+	case err == nil && resp.Code != wire.Success:
+		err = &ServerError{Server: c.address, Code: int(resp.Code), Remark: resp.Remark}
+	}
+	return resp, err
+}
+
+// Notify sends a one-way request, once the server has read most of the earlier ones.
+func (c *Conn) Notify(ctx context.Context, req *wire.Command) error {
+	for c.conn.BackedUp() && !isClosed(c.Done()) {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(time.Millisecond):
+		}
+	}
+	if isClosed(c.Done()) {
+		return remoting.ErrClosed
+	}
+	c.conn.Notify(c.pool.sign(req))
+	return nil
+}
+
+func (p *pool) sign(req *wire.Command) *wire.Command { return acl.Sign(req, p.accessKey, p.secretKey) }
+
+// session passes a server's requests to a Handler.
+type session struct {
+	address string
+	conn    *remoting.Conn
+	handler Handler
+}
+
+func (s session) Handle(req *wire.Command) {
+	if s.handler == nil || !s.handler(s.address, req, s.conn.Respond) {
+		s.conn.Respond(req.Response().Fail(remoting.Unsupported(req)))
+	}
+}
+
+func (session) Drained() {}
+func (session) Closed()  {}
