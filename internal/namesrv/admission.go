@@ -9,6 +9,10 @@ func refusal(r registration, holder *broker) error {
 	case holder != nil && holder.identity == r.identity:
 		return nil
 	case holder != nil && holder.address != r.address && !supersedes(r, holder):
+		if r.id == wire.MasterID && r.status.StoreID == holder.status.StoreID && r.status.Epoch < holder.status.Epoch {
+			return wire.Errorf(wire.SystemError, "the group %q already has a master of a later epoch, at %q; "+
+				"this broker can only be its slave", r.name, holder.address)
+		}
 		if r.id == wire.MasterID {
 			return wire.Errorf(wire.SystemError, "the group %q already has a master, at %q; stop that one first, "+
 				"or give this broker another brokerName, or a brokerId above 0 to make it a slave", r.name, holder.address)

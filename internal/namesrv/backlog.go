@@ -44,7 +44,7 @@ func (b *backlog) add(name string, topic *wire.TopicConfig, version wire.DataVer
 		b.unsent.topics = map[string]*wire.TopicConfig{}
 	}
 	b.unsent.topics[name] = topic
-	b.signal()
+	signal(b.filled)
 }
 
 func (b *backlog) refresh() {
@@ -52,14 +52,7 @@ func (b *backlog) refresh() {
 	defer b.mu.Unlock()
 	b.unsent.whole = true
 	b.unsent.through++
-	b.signal()
-}
-
-func (b *backlog) signal() {
-	select {
-	case b.filled <- struct{}{}:
-	default:
-	}
+	signal(b.filled)
 }
 
 // take hands the unsent changes to a link that has a connection.

@@ -11,11 +11,20 @@ type group struct {
 
 // describe lists every broker under its own id.
 func (g group) describe() wire.BrokerGroup {
-	addresses := make(map[int64]string, len(g.brokers))
+	described := wire.BrokerGroup{Cluster: g.cluster, Name: g.name, Addresses: make(map[int64]string, len(g.brokers))}
 	for _, b := range g.brokers {
-		addresses[b.id] = b.address
+		described.Addresses[b.id] = b.address
 	}
-	return wire.BrokerGroup{Cluster: g.cluster, Name: g.name, Addresses: addresses}
+	if lead := g.lead(); lead != nil {
+		described.Epoch = lead.status.Epoch
+	}
+	return described
+}
+
+// forStock leaves out what only Apogee's clients read.
+func forStock(g wire.BrokerGroup) wire.BrokerGroup {
+	g.Epoch, g.StandIn = 0, 0
+	return g
 }
 
 // describeServing lists the brokers that clients may use, with lead as id 0:
@@ -27,7 +36,7 @@ func (g group) describeServing(lead *broker) wire.BrokerGroup {
 			addresses[b.id] = b.address
 		}
 	}
-	return wire.BrokerGroup{Cluster: lead.cluster, Name: g.name, Addresses: addresses}
+	return wire.BrokerGroup{Cluster: lead.cluster, Name: g.name, Addresses: addresses, Epoch: lead.status.Epoch, StandIn: lead.id}
 }
 
 func (g group) serves(b *broker) bool {

@@ -69,7 +69,7 @@ func (l *link) askStockReplicas(ctx context.Context, conn connection) (set wire.
 	}
 	for id, address := range info.Groups[l.config.BrokerName].Addresses {
 		replica := Replica{ID: id, Address: address}
-		if id == wire.MasterID && l.config.BrokerID != wire.MasterID {
+		if id == wire.MasterID && l.currentID() != wire.MasterID {
 			if master := l.line.lastMaster(); master.Address == address {
 				replica = master
 			} else {

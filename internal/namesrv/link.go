@@ -30,6 +30,7 @@ var errHungUp = errors.New("the name server closed the connection")
 // link keeps the broker connected to one name server, and registered there.
 type link struct {
 	config     *RegistrarConfig
+	currentID  func() int64
 	nameServer string
 	started    time.Time // of the broker
 	stop       context.CancelFunc
@@ -47,6 +48,7 @@ type link struct {
 	inStep     bool             // the name server has all but the backlog
 	version    wire.DataVersion // the last one acknowledged
 	status     Status           // the last one registered
+	id         int64            // the last one sent
 	everServed bool
 	lastSaid   string // what the log last said of the registration on this connection
 }
@@ -99,12 +101,12 @@ func (l *link) connect(ctx context.Context) (connection, error) {
 	if err != nil {
 		return connection{}, err
 	}
-	resp, err := connection{Conn: conn}.call(ctx, wire.NewRequest(wire.GetClusterInfo, fieldNative, "true"))
+	resp, err := connection{Conn: conn}.call(ctx, wire.NewRequest(wire.GetClusterInfo, wire.FieldApogee, "true"))
 	if err != nil {
 		conn.Close()
 		return connection{}, err
 	}
-	return connection{conn, resp.Fields.Get(fieldNative) == "true"}, nil
+	return connection{conn, resp.Fields.Get(wire.FieldApogee) == "true"}, nil
 }
 
 func (l *link) closePrevious() {

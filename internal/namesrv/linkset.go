@@ -6,12 +6,14 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 // linkSet keeps one link for each address that the configured entries stand for.
 type linkSet struct {
 	config  *RegistrarConfig
+	id      atomic.Int64
 	started time.Time
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -34,6 +36,7 @@ type entry struct {
 
 func newLinkSet(config *RegistrarConfig) *linkSet {
 	s := &linkSet{config: config, started: time.Now(), entries: map[string]*entry{}, links: map[string]*link{}}
+	s.id.Store(config.BrokerID)
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s
 }
@@ -99,7 +102,10 @@ func (s *linkSet) reconcile() {
 	for address := range wanted {
 		if s.links[address] == nil {
 			ctx, stop := context.WithCancel(s.ctx)
-			l := &link{config: s.config, nameServer: address, started: s.started, stop: stop, backlog: newBacklog(), line: newLine()}
+			l := &link{
+				config: s.config, currentID: s.id.Load, nameServer: address, started: s.started,
+				stop: stop, backlog: newBacklog(), line: newLine(),
+			}
 			s.links[address] = l
 			s.running.Go(func() { l.run(ctx) })
 		}

@@ -3,6 +3,7 @@ package namesrv
 import (
 	"iter"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/apogee-mq/apogee/internal/wire"
@@ -14,15 +15,38 @@ func (t *table) groups() iter.Seq[group] {
 		t.mu.RLock()
 		defer t.mu.RUnlock()
 		for rest := t.brokers; len(rest) > 0; {
-			size := 1
-			for size < len(rest) && rest[size].name == rest[0].name {
-				size++
-			}
-			first := rest[0]
-			if !yield(group{first.name, first.cluster, rest[:size], t.histories[first.name].storeID}) {
+			g := t.firstGroup(rest)
+			if !yield(g) {
 				return
 			}
-			rest = rest[size:]
+			rest = rest[len(g.brokers):]
+		}
+	}
+}
+
+func (t *table) firstGroup(brokers []*broker) group {
+	first, size := brokers[0], 1
+	for size < len(brokers) && brokers[size].name == first.name {
+		size++
+	}
+	return group{first.name, first.cluster, brokers[:size], t.histories[first.name].storeID}
+}
+
+// noteReshaping is deferred, under the table's lock, around an update that may
+// change how routes list a group.
+func (t *table) noteReshaping(name string) (done func()) {
+	shape := func() (listed wire.BrokerGroup) {
+		if at, _ := t.search(name, wire.MasterID); at < len(t.brokers) && t.brokers[at].name == name {
+			if g := t.firstGroup(t.brokers[at:]); g.lead() != nil {
+				listed = g.describeServing(g.lead())
+			}
+		}
+		return listed
+	}
+	before := shape()
+	return func() {
+		if !reflect.DeepEqual(before, shape()) {
+			t.changes.addAll()
 		}
 	}
 }
@@ -60,7 +84,7 @@ func (t *table) clusterInfo() wire.ClusterInfo {
 func (t *table) members(cluster, name string) wire.BrokerGroup {
 	for g := range t.groups() {
 		if g.name == name {
-			return g.describe()
+			return forStock(g.describe())
 		}
 	}
 	return wire.BrokerGroup{Cluster: cluster, Name: name, Addresses: map[int64]string{}}

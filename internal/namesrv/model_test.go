@@ -28,6 +28,7 @@ type model struct {
 	brokers map[identity]*modelBroker
 	stores  map[string]string
 	reports map[string][]contact // those about each group's store, since it became that
+	digests map[string]uint64    // at the last check
 }
 
 func (m *model) drop(gone func(*modelBroker) bool) {
@@ -108,7 +109,7 @@ func (m *model) route(topic string) (route wire.Route) {
 		for _, b := range serving[1:] {
 			addresses[b.id] = b.address
 		}
-		route.Brokers = append(route.Brokers, wire.BrokerGroup{Cluster: "c", Name: name, Addresses: addresses})
+		route.Brokers = append(route.Brokers, wire.BrokerGroup{Cluster: "c", Name: name, Addresses: addresses, Epoch: lead.status.Epoch, StandIn: lead.id})
 		route.Queues = append(route.Queues, wire.QueueData{BrokerName: name, ReadQueues: lead.topics[topic].read, Perm: perm})
 	}
 	return route
@@ -133,11 +134,16 @@ func (m *model) replicas(name string) wire.ReplicaSet {
 
 func (m *model) check(t *rapid.T, tab *table) {
 	routed := []string{}
+	changed, allChanged := tab.changes.take()
 	for _, topic := range modelTopics {
 		got, found := tab.route(topic)
 		if want := m.route(topic); !reflect.DeepEqual(got, want) {
 			t.Fatalf("the route of %s is %v; want %v", topic, got, want)
 		}
+		if got.Digest() != m.digests[topic] && !allChanged && !slices.Contains(changed, topic) {
+			t.Fatalf("the route of %s changed, and no watcher would hear of it", topic)
+		}
+		m.digests[topic] = got.Digest()
 		if found {
 			routed = append(routed, topic)
 		}
@@ -177,7 +183,7 @@ func TestTableAgreesWithAPlainModel(t *testing.T) {
 		var tab table
 		now := time.Unix(0, 0)
 		tab.expire(now)
-		m := model{map[identity]*modelBroker{}, map[string]string{}, map[string][]contact{}}
+		m := model{map[identity]*modelBroker{}, map[string]string{}, map[string][]contact{}, map[string]uint64{}}
 		// someone favours the brokers that are registered.
 		someone := func(t *rapid.T) contact {
 			c := contacts.Draw(t, "broker")

@@ -34,5 +34,6 @@ func (t *table) overridePerm(name string, change func(wire.Perm) wire.Perm) int 
 	if topics == nil {
 		return 0
 	}
+	defer t.changes.addAll()
 	return topics.override(change)
 }

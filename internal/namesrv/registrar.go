@@ -22,7 +22,7 @@ type RegistrarConfig struct {
 	BrokerName         string
 	Address            string // the host:port that clients dial
 	ReplicationAddress string
-	BrokerID           int64
+	BrokerID           int64 // until SetID
 
 	// Interval is the time between checks that a name server has the right
 	// topics. The default is 30 s. Heartbeats go at least every second.
@@ -70,6 +70,14 @@ func StartRegistrar(config RegistrarConfig) *Registrar {
 // SetNameServers replaces the list of name servers. In the background, the
 // broker registers with the new ones and unregisters from those left out.
 func (r *Registrar) SetNameServers(entries []string) { r.links.configure(entries) }
+
+// SetID registers the broker under another id, at once. As id 0 it displaces a
+// master of its store with a lower epoch. So that no registration pairs id 0
+// with a successor's epoch, a master calls it before its Status takes that on.
+func (r *Registrar) SetID(id int64) {
+	r.links.id.Store(id)
+	r.Refresh()
+}
 
 // NameServers returns the list as it was given, with its names unresolved.
 func (r *Registrar) NameServers() []string { return r.links.configured() }

@@ -30,6 +30,9 @@ func (l *link) report(ctx context.Context, whenIdle probe) (err error) {
 		return nil
 	}
 
+	if id := l.currentID(); id != l.id { // after the status: see SetID
+		l.id, l.inStep = id, false
+	}
 	needsTable := !l.inStep || unsent.whole || len(unsent.topics) > maxPlainTopics || !status.sameStanding(l.status)
 	switch {
 	case needsTable:
@@ -150,5 +153,5 @@ func routingOnly(topics map[string]wire.TopicConfig) map[string]wire.TopicConfig
 
 func (l *link) request(code wire.Code) *wire.Command {
 	return wire.NewRequest(code, "clusterName", l.config.Cluster, "brokerName", l.config.BrokerName,
-		"brokerAddr", l.config.Address, "brokerId", strconv.FormatInt(l.config.BrokerID, 10))
+		"brokerAddr", l.config.Address, "brokerId", strconv.FormatInt(l.id, 10))
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wire"
 )
 
 // Config configures Serve. Its zero value works.
@@ -26,6 +27,9 @@ type Config struct {
 	// running brokers to come back. It ends early when the brokers are starting
 	// too. Leave it zero when they share the process.
 	Warmup time.Duration
+	// Extra serves further requests, such as those to a controller in this process.
+	// Its functions respond themselves, under the rules of remoting.Session.Handle.
+	Extra  map[wire.Code]func(conn *remoting.Conn, req *wire.Command)
 	Logger *slog.Logger
 }
 
@@ -34,6 +38,7 @@ type Server struct {
 	config   Config
 	table    table
 	routes   routeDesk
+	watches  *watchDesk
 	settings settings
 	conns    *remoting.Server
 	stop     chan struct{}
@@ -47,6 +52,8 @@ func Serve(config Config, listener net.Listener) *Server {
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	s := &Server{config: config, stop: make(chan struct{})}
 	s.routes = routeDesk{table: &s.table, warmup: warmup{start: time.Now(), period: config.Warmup}}
+	s.table.changes.filled = make(chan struct{}, 1)
+	s.watches = newWatchDesk(s.routes.settledRoute)
 	s.conns = remoting.Serve(remoting.ServerConfig{
 		Open:        func(conn *remoting.Conn) remoting.Session { return &session{server: s, conn: conn} },
 		IdleTimeout: config.IdleTimeout,
@@ -73,8 +80,12 @@ func (s *Server) keepTime() {
 			return
 		case <-coldStartOver:
 			s.routes.review()
+			s.table.changes.addAll()
 		case <-warmupOver:
 			s.routes.review()
+			s.table.changes.addAll()
+		case <-s.table.changes.filled:
+			s.watches.review(s.table.changes.take())
 		case <-scan.C:
 			silent := s.table.expire(time.Now())
 			s.logRemoved(silent, "it has been silent for too long")

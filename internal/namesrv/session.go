@@ -31,13 +31,25 @@ var handlers = map[wire.Code]func(s *session, req, resp *wire.Command) error{
 	wire.DeleteKV:           (*session).deleteSetting,
 }
 
+// parkers are handlers that take the response over, unless they return an error.
+var parkers = map[wire.Code]func(s *session, req, resp *wire.Command) error{
+	wire.GetRoute:    (*session).route,
+	wire.WatchRoutes: (*session).watch,
+}
+
 func (s *session) Handle(req *wire.Command) {
-	resp := req.Response()
-	if req.Code == wire.GetRoute {
-		s.route(req, resp)
+	if handle, ok := s.server.config.Extra[req.Code]; ok {
+		handle(s.conn, req)
 		return
 	}
-	if handle, ok := handlers[req.Code]; !ok {
+	resp := req.Response()
+	if park, ok := parkers[req.Code]; ok {
+		err := park(s, req, resp)
+		if err == nil {
+			return
+		}
+		resp.Fail(err)
+	} else if handle, ok := handlers[req.Code]; !ok {
 		resp.Fail(remoting.Unsupported(req))
 	} else if err := handle(s, req, resp); err != nil {
 		resp.Fail(err)
@@ -48,27 +60,41 @@ func (s *session) Handle(req *wire.Command) {
 func (s *session) Drained() {}
 
 func (s *session) Closed() {
+	s.server.watches.disconnect(s.conn)
 	if s.registered {
 		s.server.logRemoved(s.server.table.disconnect(s.conn), "its connection closed")
 	}
 }
 
-// route is the one request whose response may come later.
-func (s *session) route(req, resp *wire.Command) {
+func isNative(req *wire.Command) bool { return req.Fields.Get(wire.FieldApogee) != "" }
+
+func (s *session) route(req, resp *wire.Command) error {
 	args := req.Args()
 	topic := args.String("topic")
-	if err := args.Err(); err != nil {
-		s.conn.Respond(resp.Fail(err))
-		return
+	if args.Err() == nil {
+		s.server.routes.lookUp(routeLookup{topic, isNative(req), s.conn, resp})
 	}
-	s.server.routes.lookUp(routeLookup{topic, s.conn, resp})
+	return args.Err()
+}
+
+func (s *session) watch(req, resp *wire.Command) error {
+	asked, err := readWatch(req)
+	if err != nil {
+		return err
+	}
+	return s.server.watches.park(s.conn, asked, resp)
 }
 
 func (s *session) clusterInfo(req, resp *wire.Command) error {
-	if req.Fields.Get(fieldNative) != "" {
-		resp.Fields.Add(fieldNative, "true")
+	info := s.server.table.clusterInfo()
+	if isNative(req) {
+		resp.Fields.Add(wire.FieldApogee, "true")
+	} else {
+		for name, g := range info.Groups {
+			info.Groups[name] = forStock(g)
+		}
 	}
-	resp.Body = wire.Marshal(s.server.table.clusterInfo())
+	resp.Body = wire.Marshal(info)
 	return nil
 }
 

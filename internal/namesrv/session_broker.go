@@ -13,7 +13,6 @@ import (
 const (
 	fieldScope       = "apogeeScope"       // see scope
 	fieldJustStarted = "apogeeJustStarted" // see warmup
-	fieldNative      = "apogee"            // in GetClusterInfo, where only our name servers echo it
 )
 
 var digestSeed = maphash.MakeSeed()

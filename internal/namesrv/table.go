@@ -2,6 +2,7 @@ package namesrv
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -67,24 +68,28 @@ type table struct {
 	brokers   []*broker // sorted by name and id
 	histories histories
 	scanned   time.Time // when expire last ran
+	changes   changeSet
 }
 
 // register applies a registration. It reports whether its broker is new, or has
 // begun or ended a recovery.
 func (t *table) register(r registration, now time.Time) (isNew bool, err error) {
 	previous, err := t.admit(r, now)
-	if err != nil || previous == nil {
-		return err == nil, err
-	}
-	if r.scope != whole {
+	switch {
+	case err != nil:
+		return false, err
+	case previous == nil, r.scope == whole:
+		t.changes.addAll()
+	default:
 		for name, q := range r.topics {
 			previous.topics.put(name, q, r.version != previous.version)
 		}
 		for _, name := range r.deleted {
 			previous.topics.delete(name)
 		}
+		t.changes.add(slices.AppendSeq(r.deleted, maps.Keys(r.topics))...)
 	}
-	return previous.status.Recovering != r.status.Recovering, nil
+	return previous == nil || previous.status.Recovering != r.status.Recovering, nil
 }
 
 // admit records r's broker, and returns the record of it that this one replaces.
@@ -96,6 +101,7 @@ func (t *table) admit(r registration, now time.Time) (previous *broker, err erro
 	if err := refusal(r, holder); err != nil {
 		return nil, err
 	}
+	defer t.noteReshaping(r.name)()
 	next := &broker{contact: r.contact, heard: now, version: r.version, topics: &topicSet{byName: r.topics}}
 	if holder != nil && holder.identity == r.identity {
 		previous = holder
@@ -141,6 +147,7 @@ func (t *table) advance(who identity, status Status, now time.Time) bool {
 	if b == nil || b.identity != who || !b.status.sameStanding(status) {
 		return false
 	}
+	defer t.noteReshaping(who.name)()
 	b.status = status
 	if now.After(b.heard) { // it is not, if we stood still since reading the clock
 		b.heard = now
@@ -184,6 +191,9 @@ func (t *table) remove(gone func(*broker) bool) (removed []contact) {
 		removed = append(removed, b.contact)
 		return true
 	})
+	if len(removed) > 0 {
+		t.changes.addAll()
+	}
 	return removed
 }
 
@@ -195,6 +205,7 @@ func (t *table) deleteTopic(topic, cluster string) {
 	for _, b := range t.brokers {
 		if (cluster == "" || b.cluster == cluster) && b.topics.delete(topic) {
 			b.edited = true
+			t.changes.add(topic)
 		}
 	}
 }

@@ -51,9 +51,10 @@ type routeDesk struct {
 }
 
 type routeLookup struct {
-	topic string
-	conn  *remoting.Conn
-	resp  *wire.Command
+	topic  string
+	native bool // see wire.FieldApogee
+	conn   *remoting.Conn
+	resp   *wire.Command
 }
 
 func (d *routeDesk) lookUp(l routeLookup) {
@@ -74,16 +75,39 @@ func (d *routeDesk) lookUp(l routeLookup) {
 // answer responds, unless the topic is unknown and the look-up may wait.
 func (d *routeDesk) answer(l routeLookup, mayWait bool) (answered bool) {
 	route, found := d.table.route(l.topic)
-	switch {
-	case found:
+	if found || !mayWait {
+		l.respond(route)
+	}
+	return found || !mayWait
+}
+
+func (l routeLookup) respond(route wire.Route) {
+	if !l.native {
+		for i, g := range route.Brokers {
+			route.Brokers[i] = forStock(g)
+		}
+	}
+	if len(route.Queues) > 0 {
 		l.resp.Body = wire.Marshal(route)
-	case mayWait:
-		return false
-	default:
+	} else {
 		l.resp.Fail(wire.Errorf(wire.NoTopic, "no broker has the topic %q", l.topic))
 	}
+	if l.native {
+		l.resp.Fields.Add(wire.FieldApogee, "true")
+	}
 	l.conn.Respond(l.resp)
-	return true
+}
+
+// settledRoute is the route for watchers. They hear nothing during the warm-up,
+// or a restart would tell them that running brokers are gone.
+func (d *routeDesk) settledRoute(topic string) (route wire.Route, known bool) {
+	d.mu.Lock()
+	known = !d.warmup.holds(time.Now())
+	d.mu.Unlock()
+	if known {
+		route, _ = d.table.route(topic)
+	}
+	return route, known
 }
 
 // welcome notes a new broker.

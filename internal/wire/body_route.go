@@ -25,6 +25,11 @@ type BrokerGroup struct {
 	Cluster   string           `json:"cluster"`
 	Name      string           `json:"brokerName"`
 	Addresses map[int64]string `json:"brokerAddrs"` // host:port by broker id
+	// Epoch is that of the broker listed as id 0, and 0 if it is unknown. Like
+	// StandIn it is sent only when asked for: see FieldApogee.
+	Epoch uint64 `json:"epoch,omitempty"`
+	// StandIn is the real id of a slave that a route lists as id 0 for lack of a master.
+	StandIn int64 `json:"standIn,omitempty"`
 }
 
 // ClusterInfo answers GetClusterInfo.

@@ -1,0 +1,48 @@
+package namesrv
+
+import "sync"
+
+// maxNamedChanges is where listing the changed topics stops saving work.
+const maxNamedChanges = 10_000
+
+// changeSet gathers the topics whose routes may have changed. Its zero value
+// works, and signals nobody.
+type changeSet struct {
+	filled chan struct{}
+
+	mu     sync.Mutex
+	topics []string
+	all    bool
+}
+
+func (c *changeSet) add(topics ...string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.all = c.all || len(c.topics)+len(topics) > maxNamedChanges; !c.all {
+		c.topics = append(c.topics, topics...)
+	}
+	signal(c.filled)
+}
+
+func (c *changeSet) addAll() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.all = true
+	signal(c.filled)
+}
+
+func (c *changeSet) take() (topics []string, all bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	topics, all = c.topics, c.all
+	c.topics, c.all = nil, false
+	return topics, all
+}
+
+// signal wakes the reader of a channel of capacity one, without waiting.
+func signal(wake chan struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,183 @@
+package namesrv
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	// maxWatchesPerConn leaves room for those that a client has abandoned.
+	maxWatchesPerConn = 16
+	// maxInterests bounds the topics of all parked watches together.
+	maxInterests = 1_000_000
+	// maxChangesSize is where a response takes no further route.
+	maxChangesSize = 4 << 20
+)
+
+// watchDesk parks route watches. A change costs one look-up and one encoding
+// for each watched topic that it may concern, however many watch that topic.
+type watchDesk struct {
+	// route returns a topic's route, unless it is too early to say.
+	route func(topic string) (_ wire.Route, known bool)
+
+	mu        sync.Mutex
+	topics    map[string]*watchedTopic
+	byConn    map[*remoting.Conn][]*watch // oldest first
+	interests int
+}
+
+type watchedTopic struct {
+	known   bool
+	digest  uint64
+	encoded json.RawMessage
+	watches map[*watch]struct{}
+}
+
+func (t *watchedTopic) differsFrom(digest uint64) bool { return t.known && t.digest != digest }
+
+type watch struct {
+	digests map[string]uint64
+	conn    *remoting.Conn
+	resp    *wire.Command
+	timer   *time.Timer
+}
+
+func newWatchDesk(route func(topic string) (wire.Route, bool)) *watchDesk {
+	return &watchDesk{route: route, topics: map[string]*watchedTopic{}, byConn: map[*remoting.Conn][]*watch{}}
+}
+
+func readWatch(req *wire.Command) (asked wire.RouteWatch, err error) {
+	if err := wire.Unmarshal(req.Body, &asked); err != nil {
+		return asked, err
+	}
+	if len(asked.Digests) == 0 || len(asked.Digests) > wire.MaxWatchedTopics {
+		return asked, wire.Errorf(wire.BadParameter, "a watch takes 1 to %d topics, not %d", wire.MaxWatchedTopics, len(asked.Digests))
+	}
+	for topic := range asked.Digests {
+		if len(topic) > maxParkedName {
+			return asked, wire.Errorf(wire.BadParameter, "a topic's name is limited to %d bytes", maxParkedName)
+		}
+	}
+	asked.HoldMillis = min(max(asked.HoldMillis, 0), wire.MaxWatchHold.Milliseconds())
+	return asked, nil
+}
+
+// park takes over the response, unless it returns an error.
+func (d *watchDesk) park(conn *remoting.Conn, asked wire.RouteWatch, resp *wire.Command) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if parked := d.byConn[conn]; len(parked) == maxWatchesPerConn {
+		oldest := parked[0]
+		d.release(oldest)
+		conn.Respond(oldest.resp.Fail(wire.Errorf(wire.SystemBusy, "a connection is limited to %d watches at a time", maxWatchesPerConn)))
+	}
+	if d.interests+len(asked.Digests) > maxInterests {
+		return wire.Errorf(wire.SystemBusy, "the name server is limited to watches of %d topics in all; poll instead", maxInterests)
+	}
+	w := &watch{digests: asked.Digests, conn: conn, resp: resp}
+	d.byConn[conn], d.interests = append(d.byConn[conn], w), d.interests+len(w.digests)
+	var doubtful []string
+	for name, digest := range w.digests {
+		topic := d.topics[name]
+		if topic == nil {
+			topic = &watchedTopic{watches: map[*watch]struct{}{}}
+			d.topics[name] = topic
+		}
+		topic.watches[w] = struct{}{}
+		// The asker may be ahead of a change that has yet to be reviewed.
+		if !topic.known || topic.digest != digest {
+			doubtful = append(doubtful, name)
+		}
+	}
+	w.timer = time.AfterFunc(time.Duration(asked.HoldMillis)*time.Millisecond, func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.answer(w)
+	})
+	d.refresh(doubtful)
+	if slices.ContainsFunc(doubtful, func(name string) bool { return d.topics[name] != nil && d.topics[name].differsFrom(w.digests[name]) }) {
+		d.answer(w)
+	}
+	return nil
+}
+
+// review answers the watches that the changes concern.
+func (d *watchDesk) review(topics []string, all bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if all {
+		topics = slices.Collect(maps.Keys(d.topics))
+	}
+	d.refresh(topics)
+}
+
+// refresh looks all the topics up before it answers, so that one response
+// carries all that one event has changed.
+func (d *watchDesk) refresh(names []string) {
+	due := map[*watch]struct{}{}
+	for _, name := range names {
+		topic := d.topics[name]
+		if topic == nil {
+			continue
+		}
+		route, known := d.route(name)
+		digest := route.Digest()
+		if known == topic.known && digest == topic.digest {
+			continue
+		}
+		topic.known, topic.digest, topic.encoded = known, digest, wire.Marshal(route)
+		for w := range topic.watches {
+			if topic.differsFrom(w.digests[name]) {
+				due[w] = struct{}{}
+			}
+		}
+	}
+	for w := range due {
+		d.answer(w)
+	}
+}
+
+// answer does nothing for a watch that is no longer parked.
+func (d *watchDesk) answer(w *watch) {
+	if !slices.Contains(d.byConn[w.conn], w) {
+		return
+	}
+	changed, size := map[string]json.RawMessage{}, 0
+	for name, digest := range w.digests {
+		if topic := d.topics[name]; topic.differsFrom(digest) && size < maxChangesSize {
+			changed[name], size = topic.encoded, size+len(name)+len(topic.encoded)
+		}
+	}
+	d.release(w)
+	w.resp.Body = wire.Marshal(map[string]any{"routes": changed}) // a wire.RouteChanges
+	w.conn.Respond(w.resp)
+}
+
+func (d *watchDesk) release(w *watch) {
+	w.timer.Stop()
+	d.interests -= len(w.digests)
+	for name := range w.digests {
+		if delete(d.topics[name].watches, w); len(d.topics[name].watches) == 0 {
+			delete(d.topics, name)
+		}
+	}
+	d.byConn[w.conn] = slices.DeleteFunc(d.byConn[w.conn], func(other *watch) bool { return other == w })
+	if len(d.byConn[w.conn]) == 0 {
+		delete(d.byConn, w.conn)
+	}
+}
+
+// disconnect drops the watches of a connection that has closed.
+func (d *watchDesk) disconnect(conn *remoting.Conn) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, w := range slices.Clone(d.byConn[conn]) {
+		d.release(w)
+	}
+}

@@ -1,0 +1,48 @@
+package wire
+
+import (
+	"hash/fnv"
+	"time"
+)
+
+// WatchRoutes carries a RouteWatch, and is answered with RouteChanges. Only
+// Apogee's name servers serve it, and stock 4 does not even refuse it: send it
+// only where a response has had FieldApogee.
+const WatchRoutes Code = 9002
+
+// FieldApogee, set to "true" in GetRoute or GetClusterInfo, asks for each
+// group's Epoch and StandIn. Apogee's name servers echo it, with NoTopic too.
+const FieldApogee = "apogee"
+
+// The limits of a RouteWatch.
+const (
+	MaxWatchedTopics = 10_000
+	MaxWatchHold     = time.Minute
+)
+
+// RouteWatch asks to be answered once a topic's route differs from the asker's.
+// A name server keeps nothing between watches, so any of them can take the next.
+// SystemBusy means that it holds too many: poll for a while instead.
+type RouteWatch struct {
+	// Digests has the Digest of the route that the asker has for each topic.
+	Digests map[string]uint64 `json:"digests"`
+	// HoldMillis is the longest wait for a change. It is cut to MaxWatchHold.
+	HoldMillis int64 `json:"holdMillis"`
+}
+
+// RouteChanges has routes that differ from the asker's, and none if the hold ran
+// out. A topic that is gone has a route without queues. Routes that do not fit
+// one response answer the next watch.
+type RouteChanges struct {
+	Routes map[string]Route `json:"routes"`
+}
+
+// Digest identifies a route as a name server sent it. It is 0 for no route.
+func (r Route) Digest() uint64 {
+	if len(r.Queues) == 0 {
+		return 0
+	}
+	hash := fnv.New64a()
+	hash.Write(Marshal(r))
+	return hash.Sum64() | 1
+}
