@@ -25,6 +25,10 @@ type brokerAdmin struct {
 	status    func() wire.BrokerStatus
 }
 
+func newBrokerAdmin(h *host, d *data) brokerAdmin {
+	return brokerAdmin{h.config, d, h.registrar.Load(), h.status}
+}
+
 func (h brokerAdmin) handlers() handlers {
 	return handlers{
 		wire.GetStatus:          func(s *session, req *wire.Command) error { return s.respond(req, wire.Marshal(h.status())) },
