@@ -1,0 +1,118 @@
+package history
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+type place struct {
+	Queue
+	offset int64
+}
+
+func (p place) String() string { return fmt.Sprintf("%v offset %d", p.Queue, p.offset) }
+
+func (p place) compare(o place) int {
+	return cmp.Or(cmp.Compare(p.Topic, o.Topic), cmp.Compare(p.ID, o.ID), cmp.Compare(p.offset, o.offset))
+}
+
+// claim is the group's word that a message is at a place for good.
+type claim struct {
+	place
+	id, source string
+}
+
+// claims returns the end state, and then each ack and read that the mode must stand by.
+func (c *checker) claims() (all []claim) {
+	for q, contents := range c.Queues {
+		for i, id := range contents.IDs {
+			all = append(all, claim{place{q, contents.Oldest + int64(i)}, id, "the end state"})
+		}
+	}
+	for _, s := range c.Sends {
+		if s.Kind == Plain && c.owed(s) {
+			all = append(all, claim{place{s.Queue, s.Offset}, s.ID, "its ack"})
+		}
+	}
+	for _, r := range c.Reads {
+		if s := c.sends[r.ID]; !c.mayLose(s.Start, r.At) && !c.mayBeUnconfirmed(r, s) {
+			all = append(all, claim{place{r.Queue, r.Offset}, r.ID, "a read at " + r.At.String()})
+		}
+	}
+	return all
+}
+
+// checkPlaces holds each place to one message, and returns the places of each message.
+func (c *checker) checkPlaces() map[string][]place {
+	holders := map[place]claim{}
+	for _, cl := range c.claims() {
+		first, taken := holders[cl.place]
+		switch contents := c.Queues[cl.Queue]; {
+		case taken && first.id != cl.id:
+			c.report(TwoBodies, "%v holds %v by %s, but %s by %s", cl.place, c.sends[cl.id], cl.source, first.id, first.source)
+		case cl.offset >= contents.Oldest+int64(len(contents.IDs)):
+			c.report(Lost, "%v was at %v by %s, but the queue ends before that", c.sends[cl.id], cl.place, cl.source)
+		case !taken:
+			holders[cl.place] = cl
+		}
+	}
+	places := map[string][]place{}
+	for _, p := range slices.SortedFunc(maps.Keys(holders), place.compare) {
+		id := holders[p].id
+		if places[id] = append(places[id], p); len(places[id]) == 2 && !c.sends[id].Repeats {
+			c.report(Duplicated, "%v is at %v and at %v", c.sends[id], places[id][0], p)
+		}
+	}
+	return places
+}
+
+func (c *checker) checkAcks(places map[string][]place) {
+	// Retention may have taken what was read during an incident.
+	retired := map[string]bool{}
+	for _, r := range c.Reads {
+		retired[r.ID] = retired[r.ID] || r.Offset < c.Queues[r.Queue].Oldest
+	}
+	want := c.Mode.promised()
+	for _, s := range c.Sends {
+		if c.owed(s) && len(places[s.ID]) == 0 && !retired[s.ID] {
+			c.report(Lost, "%v is in no queue", s)
+		}
+		if s.Outcome == Acked && s.Copies != nil && (s.Copies.Written < want.Written || s.Copies.Durable < want.Durable) {
+			c.report(WeakAck, "%v had the copies %+v, and the mode promises %+v", s, *s.Copies, want)
+		}
+	}
+}
+
+// checkOrder wants a queue's plain messages in the order in which they were sent, as
+// far as there was one: on one connection, or one acknowledged before the other began.
+func (c *checker) checkOrder(places map[string][]place) {
+	type stored struct {
+		place
+		Send
+	}
+	var all []stored
+	for id, at := range places {
+		if s := c.sends[id]; s.Kind == Plain && len(at) == 1 && (!s.Repeats || s.Outcome == Acked) {
+			all = append(all, stored{at[0], s})
+		}
+	}
+	slices.SortFunc(all, func(a, b stored) int { return a.compare(b.place) })
+	var latest stored // of those before, the last to start
+	var streams map[string]stored
+	for i, m := range all {
+		if i == 0 || m.place.Queue != latest.place.Queue {
+			latest, streams = m, map[string]stored{}
+		}
+		if m.Outcome == Acked && m.End < latest.Start {
+			c.report(Reordered, "%v is at %v, behind %v", m.Send, m.place, latest.Send)
+		}
+		if before, ok := streams[m.Stream]; ok && m.Stream != "" && before.Sequence > m.Sequence {
+			c.report(Reordered, "%v is at %v, behind %s, which followed it on one connection", m.Send, m.place, before.Send.ID)
+		}
+		if streams[m.Stream] = m; m.Start > latest.Start {
+			latest = m
+		}
+	}
+}

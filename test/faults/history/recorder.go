@@ -1,0 +1,60 @@
+package history
+
+import (
+	"sync"
+	"time"
+)
+
+// Recorder gathers a history from many goroutines.
+type Recorder struct {
+	start time.Time
+
+	mu      sync.Mutex
+	history History
+}
+
+// NewRecorder starts a run's clock.
+func NewRecorder(mode Mode, subscriptions map[string][]string) *Recorder {
+	return &Recorder{start: time.Now(), history: History{Mode: mode, Subscriptions: subscriptions, Queues: map[Queue]Contents{}}}
+}
+
+// Now returns the time in the run.
+func (r *Recorder) Now() Time { return time.Since(r.start) }
+
+// At returns the time in the run of a moment.
+func (r *Recorder) At(moment time.Time) Time { return moment.Sub(r.start) }
+
+// With runs use while nobody else has the history.
+func (r *Recorder) With(use func(*History)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	use(&r.history)
+}
+
+// Sent adds a send that has just ended.
+func (r *Recorder) Sent(s Send) {
+	s.End = r.Now()
+	r.With(func(h *History) { h.Sends = append(h.Sends, s) })
+}
+
+// Harmed adds an incident that has just ended.
+func (r *Recorder) Harmed(harm Harm, since Time) {
+	r.With(func(h *History) { h.Incidents = append(h.Incidents, Incident{harm, since, r.Now()}) })
+}
+
+// Stalled adds something that did not settle in time.
+func (r *Recorder) Stalled(what string) {
+	r.With(func(h *History) { h.Stalls = append(h.Stalls, what) })
+}
+
+// AckedSince reports whether a send that began at a time or later has been acknowledged.
+func (r *Recorder) AckedSince(from Time) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i := len(r.history.Sends) - 1; i >= 0 && r.history.Sends[i].End >= from; i-- {
+		if s := r.history.Sends[i]; s.Outcome == Acked && s.Start >= from {
+			return true
+		}
+	}
+	return false
+}
