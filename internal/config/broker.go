@@ -149,6 +149,7 @@ func loadBroker(file []entry, src Sources) (Broker, Report, error) {
 	if err := c.settleReplication(&report); err != nil {
 		return Broker{}, report, err
 	}
+	report.updateDefaults(c.keys())
 	if c.Storage.Dir == "" {
 		return Broker{}, report, errors.New("there is no home folder for the default ~/store; set storePathRootDir")
 	}
@@ -203,5 +204,5 @@ func (c *brokerDraft) keys() []key {
 		{name: "transactionCheckMax", value: integer(&msg.Transactions.MaxChecks, 1, math.MaxInt32)},
 		// The bits 1 (inherit) and 8 (priority) close nothing.
 		{name: "brokerPermission", value: integer(&c.Permission, 0, 15), off: words("6", "7", "14", "15")},
-	}, c.replicationKeys(), brokerGuards(), sharedGuards())
+	}, c.replicationKeys(), c.failoverKeys(), brokerGuards(), sharedGuards())
 }

@@ -39,7 +39,7 @@ func guessRole(path string, entries []entry) Role {
 		k := catalog()[foldKey(e.key)]
 		votes[k.role]++
 		text, _ := e.text(formPlain) // a bad value is no sign
-		hinted = hinted || k.name == "enableControllerInNamesrv" || k.name == "listenPort" && text == "9876"
+		hinted = hinted || k.name == "listenPort" && text == "9876"
 	}
 	if lead := votes[RoleNameServer] - votes[RoleBroker]; lead > 0 || lead == 0 && hinted {
 		return RoleNameServer

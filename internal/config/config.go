@@ -2,11 +2,9 @@
 // and flags, into small typed configs.
 //
 // A value is read as its writer meant it, or refused with its place and the fix.
-// Keys that Apogee does not use only warn, except those that ask for protection or
-// failover that it lacks. docs/configuration.md is the reference.
+// Keys that Apogee does not use only warn, except those that ask for protection
+// that it lacks. docs/configuration.md is the reference.
 package config
-
-import "slices"
 
 // Sources says where settings come from. Flags override Env, which overrides File.
 type Sources struct {
@@ -18,25 +16,6 @@ type Sources struct {
 // Setting is a key with the text of its value.
 type Setting struct {
 	Key, Value string
-}
-
-// Effective is the value that a key ended up with.
-type Effective struct {
-	Key, Value string
-	Origin     string // "FILE:LINE", "env NAME", "flag --KEY" or "default"
-}
-
-// Report tells how a config came about. A load that fails still fills in Warnings.
-type Report struct {
-	Warnings []string // one line each, starting with the origin
-	Settings []Effective
-}
-
-const originDefault = "default"
-
-// origin tells where a key that the role reads got its value.
-func (r Report) origin(key string) string {
-	return r.Settings[slices.IndexFunc(r.Settings, func(s Effective) bool { return s.Key == key })].Origin
 }
 
 // Role is a kind of server, each with its own keys.
@@ -61,7 +40,7 @@ func (r Role) Keys() []string {
 
 func (r Role) table() []key {
 	if r == RoleNameServer {
-		return new(NameServer).keys()
+		return new(nameServerDraft).keys()
 	}
 	return new(brokerDraft).keys()
 }

@@ -36,8 +36,9 @@ func wantRows(t *testing.T, heading string, starts []string) {
 }
 
 func TestDocsListEveryKey(t *testing.T) {
-	broker, nameServer := newBrokerDraft(), DefaultNameServer()
+	broker, nameServer := newBrokerDraft(), newNameServerDraft()
 	broker.Storage.Dir = "~/store"
+	nameServer.controller.dir = "~/DLedgerController"
 	var guards []string
 	for heading, keys := range map[string][]key{"Broker keys": broker.keys(), "Name server keys": nameServer.keys()} {
 		var rows []string

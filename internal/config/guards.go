@@ -1,18 +1,19 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 )
 
-// A guard is a key that asks for protection or failover that Apogee lacks. To run
+// A guard is a key that asks for protection that Apogee lacks. To run
 // without it would leave data less safe than its owner believes, so it may only be off.
 // Once the feature exists, its row moves to the role's table and gets a field.
 
 const (
 	accessControl = "access control"
 	encryption    = "TLS"
-	failover      = "automatic failover"
+	useController = "for automatic failover, use enableControllerMode"
 )
 
 func sharedGuards() []key {
@@ -26,25 +27,37 @@ func sharedGuards() []key {
 		switchGuard("tls.client.authServer", encryption),
 		guard("tls.server.mode", encryption, words("disabled", "permissive"), words("enforcing").has),
 		guard("tls.server.need.client.auth", encryption, words("none", "optional"), words("require").has),
-		switchGuard("enableControllerInNamesrv", failover),
 	}
 }
 
 func brokerGuards() []key {
 	return []key{
-		switchGuard("allAckInSyncStateSet", failover),
 		switchGuard("duplicationEnable", "replication by an outside program"),
-		switchGuard("enableDLegerCommitLog", "DLedger replication"),
-		switchGuard("enableControllerMode", failover),
-		switchGuard("enableSlaveActingMaster", failover),
+		advising(switchGuard("enableDLegerCommitLog", "DLedger replication"), useController),
+		advising(switchGuard("enableSlaveActingMaster", "a slave that acts as master"), useController),
 	}
 }
 
 func nameServerGuards() []key {
 	return []key{
+		advising(switchGuard("enableElectUncleanMaster", "elections that may lose messages"),
+			"when no in-sync replica is left, `apogee broker promote --force` says what would be lost, and keeps a copy of it"),
 		guard("enableAllTopicList", "hiding the topic list", words("true"), falseWords.has),
 		guard("enableTopicList", "hiding the topic list", words("true"), falseWords.has),
 	}
+}
+
+// advising adds what to use instead to a guard's refusal.
+func advising(k key, instead string) key {
+	set := k.value.set
+	k.value.set = func(text string) error {
+		err := set(text)
+		if err != nil && !errors.Is(err, errNotAllowed) {
+			return fmt.Errorf("%w; %s", err, instead)
+		}
+		return err
+	}
+	return k
 }
 
 func switchGuard(name, lacks string) key {
@@ -66,7 +79,7 @@ func guard(name, lacks string, off wordSet, on func(string) bool) key {
 				current = text
 				return nil
 			case on(text):
-				return fmt.Errorf("asks for %s, which Apogee does not have yet; to run without it, write %s=%s", lacks, name, off[0])
+				return fmt.Errorf("asks for %s, which Apogee does not have; to run without it, write %s=%s", lacks, name, off[0])
 			}
 			return errNotAllowed
 		},

@@ -100,7 +100,7 @@ transactionCheckMax=3
 			1024, false, true, 4, []time.Duration{s, 2 * time.Minute, 3 * time.Hour, 96 * time.Hour}, 9 * s,
 			600 * s, false, false, true, "traces", Transactions{s, 2 * s, 3},
 		},
-		Replication{true, 3, 20920, "10.1.0.1", "", true, 10},
+		Replication{true, 3, 20920, "10.1.0.1", "", true, 10, nil},
 		4,
 	}
 	if !reflect.DeepEqual(got, want) {
@@ -166,9 +166,9 @@ func TestGuards(t *testing.T) {
 		"aclEnable": {"false", "true"}, "ACL_ENABLE": {"off", "yes"}, "acl enable": {"0", "1"},
 		"export aclEnable": {"false", "true"}, "flushCommitLogLeastPages=4aclEnable": {"false", "true"},
 		"authenticationEnabled": {"FALSE", "TRUE # 开启"}, "authorizationEnabled": {"false", `"true"`},
-		"enableDLegerCommitLog": {"false", "true"}, "enableControllerMode": {"false", "true"},
-		"enableControllerInNamesrv": {"false", "true"}, "enableSlaveActingMaster": {"false", "true"},
-		"tls.server.mode": {"permissive", "enforcing"}, "-Dtls.server.mode": {"disabled", "enforcing"},
+		"enableDLegerCommitLog": {"false", "true"}, "export enableControllerMode": {"false", "true"},
+		"enableSlaveActingMaster": {"false", "true"},
+		"tls.server.mode":         {"permissive", "enforcing"}, "-Dtls.server.mode": {"disabled", "enforcing"},
 	} {
 		if _, _, err := loadText(key+"="+values[0], Sources{}); err != nil {
 			t.Errorf("%s=%s: %v", key, values[0], err)

@@ -14,6 +14,7 @@ type NameServer struct {
 	ScanInterval  time.Duration
 	IdleTimeout   time.Duration // 0 never closes a silent connection
 	MergeFrom     []string      // host:port of the name servers whose routes it serves too
+	Controller    Controller
 }
 
 // DefaultNameServer returns the config of a name server with no file, environment or flags.
@@ -37,16 +38,29 @@ func LoadNameServer(src Sources) (NameServer, Report, error) {
 }
 
 func loadNameServer(file []entry, src Sources) (NameServer, Report, error) {
-	c := DefaultNameServer()
+	c := newNameServerDraft()
 	report, err := resolve(RoleNameServer, c.keys(), file, src)
 	if err != nil {
 		return NameServer{}, report, err
 	}
-	return c, report, nil
+	if c.Controller, err = c.controller.settle(c.ListenPort, &report); err != nil {
+		return NameServer{}, report, err
+	}
+	return c.NameServer, report, nil
+}
+
+// nameServerDraft is a NameServer, with the keys that have no field of their own.
+type nameServerDraft struct {
+	NameServer
+	controller controllerDraft
+}
+
+func newNameServerDraft() *nameServerDraft {
+	return &nameServerDraft{NameServer: DefaultNameServer(), controller: newControllerDraft()}
 }
 
 // keys binds each of a name server's keys to its field of c.
-func (c *NameServer) keys() []key {
+func (c *nameServerDraft) keys() []key {
 	return slices.Concat([]key{
 		{name: "bindAddress", value: host(&c.BindAddress)},
 		{name: "listenPort", value: integer(&c.ListenPort, 0, math.MaxUint16)},
@@ -54,5 +68,5 @@ func (c *NameServer) keys() []key {
 		{name: "scanNotActiveBrokerInterval", value: milliseconds(&c.ScanInterval, 10, math.MaxInt32)},
 		{name: "serverChannelMaxIdleTimeSeconds", value: seconds(&c.IdleTimeout, 0, math.MaxInt32)},
 		{name: "mergeFrom", value: addresses(&c.MergeFrom)},
-	}, nameServerGuards(), sharedGuards())
+	}, c.controller.keys(), nameServerGuards(), sharedGuards())
 }

@@ -2,14 +2,13 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
 )
 
-// Replication says how the brokers of one group keep their copies. A broker is a slave
-// if its Identity.ID is above 0.
+// Replication says how the brokers of one group keep their copies. Without Controllers,
+// a broker is a slave if its Identity.ID is above 0.
 type Replication struct {
 	Synchronous         bool   // a master that waits for its slaves
 	MinInSync           int    // copies that a synchronous master needs, its own included
@@ -18,6 +17,8 @@ type Replication struct {
 	MasterAddress       string // host:port of the master's ListenPort; empty asks the name servers
 	SlaveRead           bool   // the master steers readers that lag to a slave
 	SlaveReadLagPercent int    // how far they must lag, as a share of the machine's memory
+	// Controllers, if there are any, pick the master. Identity.ID is then only a hint.
+	Controllers []string
 }
 
 const (
@@ -26,6 +27,8 @@ const (
 	slave       = "SLAVE"
 
 	mostReplicas = 255
+
+	noSlaveAwaited = "on an ASYNC_MASTER, which waits for no slave; for that, write brokerRole=SYNC_MASTER"
 )
 
 // brokerDraft is a Broker, with the keys that have no field of their own.
@@ -34,6 +37,8 @@ type brokerDraft struct {
 	role           string
 	inSyncReplicas int
 	totalReplicas  int // 0 if not stated
+	controlled     bool
+	allAck         bool
 }
 
 func newBrokerDraft() *brokerDraft {
@@ -44,7 +49,7 @@ func (d *brokerDraft) replicationKeys() []key {
 	r := &d.Replication
 	return []key{
 		{name: "brokerRole", value: oneOf(&d.role, asyncMaster, syncMaster, slave), off: words(asyncMaster)},
-		{name: "brokerId", value: scaled(&d.Identity.ID, 1, 0, math.MaxInt32, ""), off: words("0")},
+		{name: "brokerId", value: scaled(&d.Identity.ID, 1, NoID, math.MaxInt32, ""), off: words("0")},
 		{name: "minInSyncReplicas", value: integer(&r.MinInSync, 0, mostReplicas), off: words("0", "1", "2")},
 		{name: "inSyncReplicas", value: integer(&d.inSyncReplicas, 0, mostReplicas), off: words("0", "1", "2")},
 		{name: "totalReplicas", value: integer(&d.totalReplicas, 0, mostReplicas)},
@@ -60,35 +65,20 @@ func (d *brokerDraft) replicationKeys() []key {
 // keys against each other.
 func (d *brokerDraft) settleReplication(report *Report) error {
 	r := &d.Replication
-	r.Synchronous = d.role == syncMaster
 	r.MinInSync = max(r.MinInSync, d.inSyncReplicas, 1)
-
-	needless := func(key, why string) {
-		if origin := report.origin(key); origin != originDefault {
-			report.Warnings = append(report.Warnings, fmt.Sprintf("%s: %s has no effect %s", origin, key, why))
-		}
+	settleRole := d.settleFixed
+	if d.controlled {
+		settleRole = d.settleControlled
 	}
+	problems := []error{settleRole(report)}
+	refuse := func(key, format string, args ...any) {
+		problems = append(problems, report.refusal(key, format, args...))
+	}
+
 	if d.role == asyncMaster {
 		for _, key := range []string{"minInSyncReplicas", "inSyncReplicas", "totalReplicas"} {
-			needless(key, "on an ASYNC_MASTER, which waits for no slave; for that, write brokerRole=SYNC_MASTER")
+			report.needless(key, noSlaveAwaited)
 		}
-	}
-	if d.role != slave && r.MasterAddress != "" {
-		needless("haMasterAddress", "on a master")
-	}
-
-	var problems []error
-	refuse := func(key, format string, args ...any) {
-		problems = append(problems, fmt.Errorf("%s: %s", report.origin(key), fmt.Sprintf(format, args...)))
-	}
-	switch id := d.Identity.ID; {
-	case d.role == slave && id == 0:
-		refuse("brokerRole", "brokerRole=SLAVE needs a brokerId above 0; write brokerId=1 for a slave, or brokerRole=%s or %s for the master",
-			asyncMaster, syncMaster)
-	case d.role != slave && id != 0:
-		// RocketMQ takes the id as 0, so a slave whose file lacks its role becomes a second master.
-		refuse("brokerId", "brokerId=%d is a slave's, but brokerRole is %s; write brokerId=0 for the master, or brokerRole=SLAVE for a slave",
-			id, d.role)
 	}
 	if r.Synchronous && d.totalReplicas != 0 && d.totalReplicas < r.MinInSync {
 		refuse("totalReplicas", "totalReplicas=%d is below the %d copies that a send needs, so every send would be refused; "+
@@ -101,6 +91,34 @@ func (d *brokerDraft) settleReplication(report *Report) error {
 		refuse("haListenPort", "haListenPort=%d is the same as listenPort; choose another, or remove it", port)
 	}
 	return errors.Join(problems...)
+}
+
+// settleFixed is for a group whose master is named by its config.
+func (d *brokerDraft) settleFixed(report *Report) error {
+	r := &d.Replication
+	r.Synchronous = d.role == syncMaster
+	if d.role != slave && r.MasterAddress != "" {
+		report.needless("haMasterAddress", "on a master")
+	}
+	if d.role == asyncMaster && d.allAck {
+		report.needless("allAckInSyncStateSet", noSlaveAwaited)
+	}
+	if len(r.Controllers) > 0 {
+		report.needless("controllerAddr", "without enableControllerMode=true, so this group has no automatic failover")
+		r.Controllers = nil
+	}
+	switch id := d.Identity.ID; {
+	case id == NoID:
+		return report.refusal("brokerId", "brokerId=-1 leaves the id to the controller; write enableControllerMode=true, or brokerId=0 for a fixed master")
+	case d.role == slave && id == 0:
+		return report.refusal("brokerRole", "brokerRole=SLAVE needs a brokerId above 0; write brokerId=1 for a slave, or brokerRole=%s or %s for the master",
+			asyncMaster, syncMaster)
+	case d.role != slave && id != 0:
+		// RocketMQ takes the id as 0, so a slave whose file lacks its role becomes a second master.
+		return report.refusal("brokerId", "brokerId=%d is a slave's, but brokerRole is %s; write brokerId=0 for the master, or brokerRole=SLAVE for a slave",
+			id, d.role)
+	}
+	return nil
 }
 
 // oneOf is one of several words, in any letter case.

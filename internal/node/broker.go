@@ -72,14 +72,14 @@ func StartBroker(c config.Broker, logger *slog.Logger, options ...Option) (*Brok
 	return &Broker{running, address}, nil
 }
 
-// replicationConfig takes a master's replication port too.
+// replicationConfig also takes the replication port of a broker that is, or may become, a master.
 func (p platform) replicationConfig(c config.Broker, host string) (r broker.Replication, err error) {
 	r = broker.Replication{
 		Synchronous: c.Replication.Synchronous, MinInSync: c.Replication.MinInSync, RestoreWait: restoreWait,
 		MasterAddress: c.Replication.MasterAddress, SlaveRead: c.Replication.SlaveRead,
 		SlaveReadLag: totalMemory() / 100 * int64(c.Replication.SlaveReadLagPercent),
 	}
-	if c.Identity.ID != 0 {
+	if c.Identity.ID != 0 && len(c.Replication.Controllers) == 0 {
 		return r, nil
 	}
 	port := c.Replication.ListenPort

@@ -1,0 +1,54 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Effective is the value that a key ended up with.
+type Effective struct {
+	Key, Value string
+	Origin     string // "FILE:LINE", "env NAME", "flag --KEY", "default", or the file of live changes
+}
+
+// Report tells how a config came about. A load that fails still fills in Warnings.
+type Report struct {
+	Warnings []string // one line each, starting with the origin
+	Settings []Effective
+}
+
+const originDefault = "default"
+
+// setting finds a key that the role reads.
+func (r *Report) setting(key string) *Effective {
+	return &r.Settings[slices.IndexFunc(r.Settings, func(s Effective) bool { return s.Key == key })]
+}
+
+func (r *Report) origin(key string) string { return r.setting(key).Origin }
+
+func (r *Report) written(key string) bool { return r.origin(key) != originDefault }
+
+// refusal is an error at the place where key was written.
+func (r *Report) refusal(key, format string, args ...any) error {
+	return fmt.Errorf("%s: %s", r.origin(key), fmt.Sprintf(format, args...))
+}
+
+func (r *Report) warn(key, format string, args ...any) {
+	r.Warnings = append(r.Warnings, r.refusal(key, format, args...).Error())
+}
+
+// needless warns of key if it was written.
+func (r *Report) needless(key, why string) {
+	if r.written(key) {
+		r.warn(key, "%s has no effect %s", key, why)
+	}
+}
+
+// updateDefaults takes in the defaults that turned out to depend on other keys.
+func (r *Report) updateDefaults(keys []key) {
+	for _, k := range keys {
+		if k.lacks == "" && !r.written(k.name) {
+			r.setting(k.name).Value = k.value.get()
+		}
+	}
+}
