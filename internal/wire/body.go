@@ -107,7 +107,11 @@ func (q Queue) Compare(other Queue) int {
 // MarshalOffsetTable encodes {"offsetTable":{QUEUE:value,...}}, with the bare
 // object keys that clients insist on.
 func MarshalOffsetTable[V any](table map[Queue]V) []byte {
-	body := []byte(`{"offsetTable":{`)
+	return append(appendByQueue([]byte(`{"offsetTable":`), table), '}')
+}
+
+func appendByQueue[V any](body []byte, table map[Queue]V) []byte {
+	body = append(body, '{')
 	for i, queue := range slices.SortedFunc(maps.Keys(table), Queue.Compare) {
 		if i > 0 {
 			body = append(body, ',')
@@ -115,7 +119,7 @@ func MarshalOffsetTable[V any](table map[Queue]V) []byte {
 		body = append(append(body, Marshal(queue)...), ':')
 		body = append(body, Marshal(table[queue])...)
 	}
-	return append(body, "}}"...)
+	return append(body, '}')
 }
 
 // UnmarshalOffsetTable decodes the offsetTable member of a body.
@@ -126,8 +130,13 @@ func UnmarshalOffsetTable[V any](body []byte) (map[Queue]V, error) {
 	if err := Unmarshal(body, &decoded); err != nil {
 		return nil, err
 	}
-	table := make(map[Queue]V, len(decoded.Table))
-	for key, value := range decoded.Table {
+	return byQueue(decoded.Table)
+}
+
+// byQueue decodes the keys that Unmarshal has left as text.
+func byQueue[V any](byText map[string]V) (map[Queue]V, error) {
+	table := make(map[Queue]V, len(byText))
+	for key, value := range byText {
 		var queue Queue
 		if err := Unmarshal([]byte(key), &queue); err != nil {
 			return nil, err
