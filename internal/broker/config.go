@@ -21,6 +21,9 @@ type Config struct {
 	// Closed has the bits of a permission that the broker does not grant.
 	Closed wire.Perm
 
+	// Settings answers operators who read or change the config. It may be nil.
+	Settings Settings
+
 	NameServers []string
 	// ParseNameServers reads the list as an operator writes it.
 	ParseNameServers func(string) ([]string, error)

@@ -10,10 +10,10 @@ import (
 
 // groupPolicy creates consumer groups on first use, where that is allowed.
 type groupPolicy struct {
-	table      *group.Table
-	topics     *topic.Table
-	autoCreate bool
-	isSlave    bool // it admits a group without recording it
+	table   *group.Table
+	topics  *topic.Table
+	live    *liveConfig
+	isSlave bool // it admits a group without recording it
 }
 
 // find returns the config of the group that a request names.
@@ -24,7 +24,7 @@ func (p groupPolicy) find(in *store.Store, name []byte) (config *wire.GroupConfi
 	if err := message.CheckGroupName(string(name)); err != nil {
 		return nil, wire.Errorf(wire.NoGroup, "%v", err)
 	}
-	if !p.autoCreate && !group.IsSystem(string(name)) {
+	if !p.live.Load().Messaging.AutoCreateGroups && !group.IsSystem(string(name)) {
 		return nil, wire.Errorf(wire.NoGroup, "the group %s does not exist on this broker; create it with mqadmin updateSubGroup", string(name))
 	}
 	if p.isSlave {

@@ -21,6 +21,7 @@ type host struct {
 	ctx    context.Context
 	fail   context.CancelCauseFunc
 	config Config
+	live   liveConfig
 
 	server    *remoting.Server
 	registrar atomic.Pointer[namesrv.Registrar]
@@ -41,8 +42,10 @@ type standing struct {
 }
 
 func newHost(ctx context.Context, fail context.CancelCauseFunc, config Config) *host {
-	return &host{ctx: ctx, fail: fail, config: config,
+	h := &host{ctx: ctx, fail: fail, config: config,
 		now: standing{state: wire.Recovering, problem: "starting", since: time.Now(), ready: make(chan struct{})}}
+	h.live.follow(&h.config)
+	return h
 }
 
 func (h *host) standing() standing {

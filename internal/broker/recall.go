@@ -37,7 +37,7 @@ func cannotRecall(why any) error {
 }
 
 func (h *sender) recall(s *session, req *wire.Command) error {
-	if !h.rules.Recall {
+	if !h.rules().Recall {
 		return wire.Errorf(wire.NoPermission, "this broker recalls no messages: its recallMessageEnable is false")
 	}
 	handle, err := parseRecallHandle(req.Fields.Get("recallHandle"))

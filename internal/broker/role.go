@@ -42,7 +42,7 @@ func (h *host) lead() error {
 			return err
 		}
 		d := h.current.Load().data
-		if err := d.takeCharge(h.config, restored); err != nil {
+		if err := d.takeCharge(*h.live.Load(), restored); err != nil {
 			return err
 		}
 		run := h.master.Lead(d.acceptOffsets)
@@ -123,7 +123,7 @@ func (d *data) matchTopics(tx *store.Tx, config Config) error {
 
 // steer names the replica that a reader so far behind the end should pull from next.
 func (h *host) steer(config *wire.GroupConfig, behind int64) (id int64) {
-	switch rules := h.config.Replication; {
+	switch rules := &h.live.Load().Replication; {
 	case !rules.SlaveRead || behind <= rules.SlaveReadLag:
 		return 0
 	case h.master == nil:

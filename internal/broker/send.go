@@ -15,12 +15,14 @@ import (
 // sender stores what producers send, and what consumers send back.
 type sender struct {
 	identity Identity
-	rules    Messaging
+	live     *liveConfig
 	data     *data
 	groups   groupPolicy
 	now      func() time.Time
 	spread   func(wire.TopicConfig) // has the other masters create a topic too
 }
+
+func (h *sender) rules() *Messaging { return &h.live.Load().Messaging }
 
 func (h *sender) handlers() handlers {
 	return handlers{wire.Send: h.send, wire.SendV2: h.send, wire.SendBatch: h.send, wire.SendBack: h.sendBack, wire.Recall: h.recall}
@@ -70,8 +72,8 @@ func (h *sender) send(s *session, req *wire.Command) error {
 	if err := h.checkAccess(req, isRetry); err != nil {
 		return err
 	}
-	if len(m.Body) > h.rules.MaxMessageSize {
-		return wire.Errorf(wire.MessageIllegal, "the body has %d bytes; this broker's maxMessageSize is %d", len(m.Body), h.rules.MaxMessageSize)
+	if len(m.Body) > h.rules().MaxMessageSize {
+		return wire.Errorf(wire.MessageIllegal, "the body has %d bytes; this broker's maxMessageSize is %d", len(m.Body), h.rules().MaxMessageSize)
 	}
 	if len(m.Body) == 0 {
 		return wire.Errorf(wire.SystemError, "the message has no body")
@@ -106,7 +108,7 @@ func (h *sender) send(s *session, req *wire.Command) error {
 	h.data.traffic.Add(stats.Key{Kind: stats.Put, Topic: m.topic.ID}, 1, m.Size())
 	resp := s.acks.add(req, end, true)
 	acknowledge(resp, &m.Record, asked.uniqueKey, m.Position)
-	if asked.deliverAt > 0 && h.rules.Recall {
+	if asked.deliverAt > 0 && h.rules().Recall {
 		timer := store.Timer{Due: m.due, ID: m.Position}
 		resp.Fields.Add("recallHandle", recallHandle{m.topic.Name, h.identity.Name, string(asked.uniqueKey), timer}.String())
 	}
@@ -149,7 +151,7 @@ func (h *sender) autoCreate(req *wire.Command, names *sendFields, name string) (
 	args := req.Args()
 	template := h.data.topics.Get(req.Fields.Get(names.template))
 	config, allowed := topic.FromTemplate(name, template, args.Int32Or(names.templateQueues, 0))
-	if !allowed || !h.rules.AutoCreateTopics {
+	if !allowed || !h.rules().AutoCreateTopics {
 		return h.data.topic([]byte(name))
 	}
 	_, err = h.data.store.Update(func(tx *store.Tx) (err error) {

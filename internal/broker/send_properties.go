@@ -114,7 +114,7 @@ func (h *sender) readDelay(a asking, w *wishes) error {
 	if property == message.PropTimerDeliverMs {
 		n, roundUp = max(n, 0)-now, 0
 	}
-	if limit := h.rules.MaxTimerDelay; err == nil && n > limit.Milliseconds()/unit {
+	if limit := h.rules().MaxTimerDelay; err == nil && n > limit.Milliseconds()/unit {
 		return wire.Errorf(wire.MessageIllegal, "%s=%s is more than %.0f s ahead, this broker's timerMaxDelaySec", property, string(text), limit.Seconds())
 	}
 	if n > 0 {

@@ -16,14 +16,14 @@ const roomToAbandon = 256
 func (h *sender) postpone(m *outgoing, w wishes) {
 	switch {
 	case w.transaction:
-		m.half, m.due = true, h.now().Add(max(w.immunity, h.rules.Transactions.Timeout)).UnixMilli()
+		m.half, m.due = true, h.now().Add(max(w.immunity, h.rules().Transactions.Timeout)).UnixMilli()
 		m.SysFlag |= message.FlagPrepared
 	case w.deliverAt > 0:
 		m.due = w.deliverAt
 		m.Properties = withOrigin(m.Properties, &m.Record).Add(message.PropTimerOut, strconv.AppendInt(nil, m.due, 10))
 	case w.delayLevel > 0:
-		level := min(w.delayLevel, len(h.rules.DelayLevels))
-		m.due = h.now().Add(h.rules.DelayLevels[level-1]).UnixMilli() + 1 // rounded up, so never early
+		level := min(w.delayLevel, len(h.rules().DelayLevels))
+		m.due = h.now().Add(h.rules().DelayLevels[level-1]).UnixMilli() + 1 // rounded up, so never early
 		m.Properties = withOrigin(m.Properties.Without(message.PropDelayLevel), &m.Record).Add(message.PropDelayLevel, []byte(strconv.Itoa(level)))
 	}
 }

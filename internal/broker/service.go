@@ -77,11 +77,11 @@ func (s *service) start(h *host) {
 	s.leading = h.master != nil
 	announcer{d, registrar}.start()
 	routes, spreader := routeWaiter{registrar}, newSpreader(c, registrar)
-	groups := groupPolicy{table: d.groups, topics: d.topics, autoCreate: c.Messaging.AutoCreateGroups, isSlave: !s.leading}
+	groups := groupPolicy{table: d.groups, topics: d.topics, live: &h.live, isSlave: !s.leading}
 	resets, decisions := resetter{c.Identity.Name, d, s.members, s.lot}, transactions{c.Identity, d, s.members}
 	d.topics.OnRecreate(resets.restartReaders)
 	s.sessions = newSessions(d, s.members, s.lot,
-		(&sender{identity: c.Identity, rules: c.Messaging, data: d, groups: groups, now: c.Store.Now, spread: spreader.add}).handlers(),
+		(&sender{identity: c.Identity, live: &h.live, data: d, groups: groups, now: c.Store.Now, spread: spreader.add}).handlers(),
 		decisions.handlers(),
 		newReplier(c.Identity, s.members).handlers(),
 		(&puller{data: d, groups: groups, members: s.members, lot: s.lot, isSlave: !s.leading, steer: h.steer}).handlers(),
@@ -93,7 +93,7 @@ func (s *service) start(h *host) {
 		groupAdmin{d, s.members}.handlers(),
 		statsAdmin{c.Identity, d}.handlers(),
 		(&runtimeAdmin{config: c, data: d, started: time.Now()}).handlers(),
-		brokerAdmin{c, d, registrar, h.status}.handlers(),
+		newBrokerAdmin(h, d).handlers(),
 	)
 	s.startUpkeep(c)
 	if !s.leading {

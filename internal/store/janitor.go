@@ -39,7 +39,7 @@ type janitor struct {
 
 func newJanitor(config Config, features Features, w *writer, snapshots *snapshotFolder, id ID) *janitor {
 	j := &janitor{writer: w, snapshots: snapshots, id: id, logger: config.Logger, checkpointDue: make(chan struct{}, 1)}
-	j.retention = &retainer{policy: config.Retention, writer: w, features: features, logger: config.Logger, reclaim: j.reclaim}
+	j.retention = &retainer{policy: config.currentRetention, writer: w, features: features, logger: config.Logger, reclaim: j.reclaim}
 	if len(snapshots.positions) > 0 {
 		j.schedule(snapshots.positions[0], 0)
 	}
@@ -58,7 +58,7 @@ func (j *janitor) noteDurable(position int64) {
 }
 
 func (j *janitor) run(stop <-chan struct{}) {
-	ticker := time.NewTicker(j.retention.policy.Interval)
+	ticker := time.NewTicker(j.retention.policy().Interval)
 	defer ticker.Stop()
 	starved := j.writer.space.starved
 	for {

@@ -24,6 +24,13 @@ type Retention struct {
 	Interval time.Duration
 }
 
+func (c Config) currentRetention() Retention {
+	if c.CurrentRetention != nil {
+		return c.CurrentRetention()
+	}
+	return c.Retention
+}
+
 const (
 	// A percentage of a large disk is ample room, so these override the percentages.
 	neverFillingAbove = 64 << 30

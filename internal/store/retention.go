@@ -17,7 +17,7 @@ const queuesPerTrim = 32 << 10
 
 // retainer applies a Retention to the log.
 type retainer struct {
-	policy   Retention
+	policy   func() Retention
 	writer   *writer
 	features Features
 	logger   *slog.Logger
@@ -34,7 +34,7 @@ func (r *retainer) measure() pressure {
 		r.logger.Error("cannot tell how full the disk is", "error", err)
 		return roomy
 	}
-	p := r.policy.pressure(usage)
+	p := r.policy().pressure(usage)
 	if disk.IsFull(ballastErr) {
 		p = full
 	}
@@ -86,7 +86,7 @@ func (r *retainer) removeOldest(shape history, p pressure) (progress bool, err e
 	}
 	var holders []string
 	defer func() { r.writer.space.holders.Store(&holders) }()
-	verdict := r.policy.judge(r.writer.now(), sealedAt, p)
+	verdict := r.policy().judge(r.writer.now(), sealedAt, p)
 	if verdict == keep {
 		return false, nil
 	}
@@ -144,7 +144,7 @@ func (r *retainer) carry(timers []Timer, segmentSize int64, sealedAt time.Time) 
 		return false, err
 	}
 	slices.SortFunc(timers, func(a, b Timer) int { return int(a.Position - b.Position) })
-	if r.writer.now().Sub(sealedAt) < max(r.policy.MaxAge, r.policy.Interval) {
+	if r.writer.now().Sub(sealedAt) < max(r.policy().MaxAge, r.policy().Interval) {
 		var size int64
 		err := r.eachEntry(timers, func(_ Timer, e Entry) error {
 			size += e.End() - e.Position

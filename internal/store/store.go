@@ -47,6 +47,8 @@ type Config struct {
 	// CommitTimeout bounds the wait of AfterCommit.
 	CommitTimeout time.Duration
 	Retention     Retention
+	// CurrentRetention, if set, replaces all of Retention but its Interval at each look.
+	CurrentRetention func() Retention
 	// Following opens the store as one replica of several: until Lead it takes only
 	// another replica's entries, and commits only what was committed before.
 	Following bool
