@@ -43,6 +43,25 @@ linters:
             - github.com/apogee-mq/apogee/internal/wire
             - github.com/apogee-mq/apogee/internal/remoting
           deny: *nothing-else
+        acl:
+          list-mode: lax
+          files: ["**/internal/acl/**"]
+          allow:
+            - github.com/apogee-mq/apogee/internal/acl
+            - github.com/apogee-mq/apogee/internal/remoting
+            - github.com/apogee-mq/apogee/internal/wire
+            - github.com/apogee-mq/apogee/internal/message
+          deny: *nothing-else
+        controller:
+          list-mode: lax
+          files: ["**/internal/controller/**"]
+          allow:
+            - github.com/apogee-mq/apogee/internal/controller
+            - github.com/apogee-mq/apogee/internal/remoting
+            - github.com/apogee-mq/apogee/internal/wire
+            - github.com/apogee-mq/apogee/internal/message
+            - github.com/apogee-mq/apogee/internal/disk
+          deny: *nothing-else
         store:
           list-mode: lax
           files: ["**/internal/store/**"]
@@ -57,6 +76,7 @@ linters:
           files: ["**/internal/namesrv/**"]
           allow:
             - github.com/apogee-mq/apogee/internal/namesrv
+            - github.com/apogee-mq/apogee/internal/acl
             - github.com/apogee-mq/apogee/internal/remoting
             - github.com/apogee-mq/apogee/internal/wire
             - github.com/apogee-mq/apogee/internal/message
@@ -87,6 +107,8 @@ linters:
           files: ["**/internal/broker/**"]
           allow:
             - github.com/apogee-mq/apogee/internal/broker
+            - github.com/apogee-mq/apogee/internal/acl
+            - github.com/apogee-mq/apogee/internal/controller
             - github.com/apogee-mq/apogee/internal/namesrv
             - github.com/apogee-mq/apogee/internal/replica
             - github.com/apogee-mq/apogee/internal/store
@@ -102,6 +124,7 @@ linters:
           allow:
             - github.com/apogee-mq/apogee/client
             - github.com/apogee-mq/apogee/internal/cluster
+            - github.com/apogee-mq/apogee/internal/acl
             - github.com/apogee-mq/apogee/internal/remoting
             - github.com/apogee-mq/apogee/internal/wire
             - github.com/apogee-mq/apogee/internal/message

@@ -42,6 +42,7 @@ func openService(config Config) (s *service, err error) {
 	if s.data, err = openData(config, s.members, s.lot); err != nil {
 		return nil, err
 	}
+	s.members.Quiet = s.data.groups.Quiet
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.closed = sync.OnceValue(s.data.store.Close)
 	return s, nil
@@ -89,10 +90,7 @@ func (s *service) start(h *host) {
 		resets.handlers(),
 		finder{d, c.Identity.StoreHost}.handlers(),
 		membership{c.Identity.Name, d, groups, s.members, routes, c.Logger}.handlers(),
-		topicAdmin{c.Identity.Name, d, routes}.handlers(),
-		groupAdmin{d, s.members}.handlers(),
-		statsAdmin{c.Identity, d}.handlers(),
-		(&runtimeAdmin{config: c, data: d, started: time.Now()}).handlers(),
+		toolHandlers(s.ctx, c, d, s.members, routes, h.status),
 		newBrokerAdmin(h, d).handlers(),
 	)
 	s.startUpkeep(c)

@@ -26,6 +26,9 @@ func (h *host) status() wire.BrokerStatus {
 	if progress.Written > 0 {
 		s.StoreID = progress.ID.String()
 	}
+	if h.forwarder != nil {
+		s.Master = *h.forwarder.master.Load()
+	}
 	if h.master != nil {
 		s.Synchronous, s.Slaves = h.config.Replication.Synchronous, h.master.Slaves()
 		if _, lacking := h.master.Quorum(); lacking != nil {

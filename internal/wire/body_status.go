@@ -53,6 +53,10 @@ type BrokerStatus struct {
 	Conflicts []string `json:"conflicts,omitempty"`
 
 	Slaves []SlaveStatus `json:"slaves,omitempty"` // those linked to a master
+	// Master is where clients reach a linked slave's master.
+	Master string `json:"master,omitempty"`
+	// Failover is set in a group that has a controller.
+	Failover *FailoverStatus `json:"failover,omitempty"`
 }
 
 // SlaveStatus is a slave as its master sees it.

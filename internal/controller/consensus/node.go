@@ -1,0 +1,266 @@
+// Package consensus keeps a small table the same on one, three or five voters, with Raft.
+//
+// A voter's Raft id is random and lives in its folder. One that has lost its folder
+// therefore comes back as a stranger, whom the leader puts in its old place.
+package consensus
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/apogee-mq/apogee/internal/disk"
+	"github.com/apogee-mq/apogee/internal/remoting"
+)
+
+const (
+	tickInterval   = 50 * time.Millisecond
+	heartbeatTicks = 2
+	electionTicks  = 14
+	// maxQueued bounds the work that waits for the loop, and the messages for one peer.
+	maxQueued = 256
+)
+
+// ErrNotLeader means that a change was not made, or may yet be made by another leader.
+var ErrNotLeader = errors.New("this controller does not lead")
+
+// Config configures Start.
+type Config struct {
+	Self   string
+	Peers  map[string]string // each voter's address by its name, Self's too
+	FS     disk.FS
+	Dir    string
+	Dialer remoting.Dialer
+	Logger *slog.Logger
+	// Changed is told when the View has changed. It must not wait.
+	Changed func()
+}
+
+// View is what a voter knows. It never changes once returned.
+type View struct {
+	Revision uint64
+	Values   map[string]json.RawMessage
+	Leader   string // empty if there is none
+	// Leading means that this voter leads, and has applied all that earlier leaders did.
+	Leading bool
+}
+
+// Node is a running voter.
+type Node struct {
+	config  Config
+	storage *storage
+	peers   map[string]*peer
+	view    atomic.Pointer[View]
+	card    atomic.Pointer[card]
+	work    chan func()
+
+	ctx     context.Context
+	stop    context.CancelCauseFunc
+	running sync.WaitGroup
+
+	// These are the loop's alone.
+	raft        *raft.RawNode
+	table       table
+	appliedTerm uint64
+	senders     map[uint64]string // names that messages came with, for a voter with no roster yet
+	proposal    *proposal
+}
+
+// proposal is the one change that is under way.
+type proposal struct {
+	base uint64
+	done chan error
+}
+
+// Start opens the voter's folder and joins the others in the background.
+func Start(config Config) (_ *Node, err error) {
+	if config.Peers[config.Self] == "" {
+		return nil, fmt.Errorf("this controller, %q, is not among its peers; check controllerDLegerSelfId and controllerDLegerPeers", config.Self)
+	}
+	n := &Node{config: config, peers: map[string]*peer{}, work: make(chan func(), maxQueued), senders: map[uint64]string{}}
+	if n.storage, err = openStorage(config.FS, config.Dir); err != nil {
+		return nil, err
+	}
+	if err := n.startRaft(); err != nil {
+		return nil, errors.Join(err, n.storage.close())
+	}
+	n.publish()
+	n.ctx, n.stop = context.WithCancelCause(context.Background())
+	for name, address := range config.Peers {
+		if name != config.Self {
+			n.peers[name] = newPeer(config.Dialer, address)
+		}
+	}
+	for _, p := range n.peers {
+		n.running.Go(func() { p.deliver(n.ctx, config.Self) })
+	}
+	n.running.Go(n.keepRoster)
+	n.running.Go(func() { n.stop(n.loop()) })
+	return n, nil
+}
+
+func (n *Node) startRaft() error {
+	snapshot, err := n.storage.Snapshot()
+	if err == nil {
+		n.table, err = decodeTable(snapshot.GetData())
+	}
+	if err != nil {
+		return err
+	}
+	n.raft, err = raft.NewRawNode(&raft.Config{
+		ID: n.storage.id, Storage: n.storage, Applied: snapshot.GetMetadata().GetIndex(),
+		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, MaxSizePerMsg: 1 << 20, MaxInflightMsgs: 64,
+		CheckQuorum: true, PreVote: true, DisableProposalForwarding: true, Logger: quietLogger,
+	})
+	if err == nil && len(n.table.Roster) == 1 {
+		err = n.raft.Campaign() // there is nobody to wait for
+	}
+	return err
+}
+
+// View returns what the voter knows now.
+func (n *Node) View() *View { return n.view.Load() }
+
+// Put sets values, unless the table has changed since the given revision.
+func (n *Node) Put(ctx context.Context, base uint64, values map[string]json.RawMessage) error {
+	data, err := json.Marshal(change{base, values})
+	if err != nil {
+		return err
+	}
+	p := &proposal{base, make(chan error, 1)}
+	n.enqueue(func() {
+		n.settle(ErrNotLeader)
+		if n.proposal = p; base != n.table.Revision || n.raft.Propose(data) != nil {
+			n.settle(ErrNotLeader)
+		}
+	})
+	select {
+	case err := <-p.done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Failed is closed when the voter cannot go on. Close says why.
+func (n *Node) Failed() <-chan struct{} { return n.ctx.Done() }
+
+// Close stops the voter.
+func (n *Node) Close() error {
+	n.stop(nil)
+	n.running.Wait()
+	err := context.Cause(n.ctx)
+	if errors.Is(err, context.Canceled) {
+		err = nil
+	}
+	return errors.Join(err, n.storage.close())
+}
+
+// enqueue has the loop run work, or drops it if the loop is stuck on its disk.
+func (n *Node) enqueue(work func()) {
+	select {
+	case n.work <- work:
+	default:
+	}
+}
+
+// loop writes to the disk between its ticks, so a hung disk costs the leadership.
+func (n *Node) loop() error {
+	ticker := time.NewTicker(tickInterval)
+	defer ticker.Stop()
+	for {
+		for n.raft.HasReady() {
+			if err := n.advance(n.raft.Ready()); err != nil {
+				return fmt.Errorf("the controller has stopped: %w", err)
+			}
+		}
+		select {
+		case <-n.ctx.Done():
+			return nil
+		case <-ticker.C:
+			n.raft.Tick()
+		case work := <-n.work:
+			work()
+		}
+	}
+}
+
+func (n *Node) advance(ready raft.Ready) (err error) {
+	if err := n.storage.save(ready); err != nil {
+		return err
+	}
+	restored := !raft.IsEmptySnap(ready.Snapshot)
+	if restored {
+		if n.table, err = decodeTable(ready.Snapshot.GetData()); err != nil {
+			return err
+		}
+	}
+	for _, m := range ready.Messages {
+		n.send(m)
+	}
+	if err := n.applyAll(ready.CommittedEntries); err != nil {
+		return err
+	}
+	n.raft.Advance(ready)
+	for _, m := range ready.Messages {
+		if m.GetType() == raftpb.MsgSnap { // if it is lost, the next heartbeat brings another
+			n.raft.ReportSnapshot(m.GetTo(), raft.SnapshotFinish)
+		}
+	}
+	if restored || ready.SoftState != nil || len(ready.CommittedEntries) > 0 {
+		n.publish()
+	}
+	return nil
+}
+
+func (n *Node) applyAll(entries []*raftpb.Entry) (err error) {
+	if len(entries) == 0 {
+		return nil
+	}
+	var voters *raftpb.ConfState
+	for _, e := range entries {
+		if n.appliedTerm = e.GetTerm(); e.GetType() == raftpb.EntryConfChange {
+			voters, err = n.applyRosterChange(e.GetData())
+		} else if len(e.GetData()) > 0 {
+			err = n.table.apply(e.GetData())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return n.storage.compact(entries[len(entries)-1].GetIndex(), voters, n.table.encode())
+}
+
+func (n *Node) publish() {
+	status := n.raft.BasicStatus()
+	view := &View{
+		Revision: n.table.Revision, Values: n.table.Values, Leader: n.nameOf(status.Lead),
+		Leading: status.RaftState == raft.StateLeader && n.appliedTerm == status.GetTerm(),
+	}
+	n.card.Store(&card{Name: n.config.Self, ID: n.storage.id, Founding: n.table.Founding})
+	if old := n.view.Swap(view); old != nil && old.Leader != view.Leader {
+		n.config.Logger.Info("the controllers' leader has changed", "leader", view.Leader)
+	}
+	switch {
+	case !view.Leading:
+		n.settle(ErrNotLeader)
+	case n.proposal != nil && view.Revision > n.proposal.base:
+		n.settle(nil)
+	}
+	n.config.Changed()
+}
+
+func (n *Node) settle(err error) {
+	if n.proposal != nil {
+		n.proposal.done <- err
+		n.proposal = nil
+	}
+}

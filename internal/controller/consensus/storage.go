@@ -1,0 +1,136 @@
+package consensus
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"math"
+	"math/rand/v2"
+	"path/filepath"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/apogee-mq/apogee/internal/disk"
+)
+
+// The table is small and seldom changes, so a voter keeps one file, which it replaces
+// whole. Big-endian:
+//
+//	"APOGEECT" | u32 format | u32 CRC-32 of the rest | a raftpb.Message
+//
+// The message serves as an envelope: From is the voter's id; Term, Vote and Commit its
+// hard state; Entries those after Snapshot.
+const (
+	fileName   = "raft"
+	magic      = "APOGEECT"
+	format     = 1
+	headerSize = len(magic) + 8
+	// keptEntries spare a voter that is a little behind a whole snapshot.
+	keptEntries = 64
+)
+
+type storage struct {
+	*raft.MemoryStorage
+	id    uint64
+	files disk.FS
+	path  string
+	lock  io.Closer
+}
+
+func openStorage(files disk.FS, dir string) (s *storage, err error) {
+	s = &storage{MemoryStorage: raft.NewMemoryStorage(), files: files, path: filepath.Join(dir, fileName)}
+	if err = files.MkdirAll(dir); err == nil {
+		s.lock, err = files.Lock(filepath.Join(dir, "lock"))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the controller's folder %s: %w; give each controller its own controllerStorePath", dir, err)
+	}
+	data, err := disk.ReadFile(files, s.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		s.id, err = 1+rand.Uint64N(math.MaxInt64), nil
+	} else if err == nil {
+		err = s.load(data)
+	}
+	if err == nil { // an old file too, which may not have reached the disk
+		err = s.write()
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	return s, nil
+}
+
+func (s *storage) close() error { return s.lock.Close() }
+
+func (s *storage) load(data []byte) error {
+	be, saved := binary.BigEndian, new(raftpb.Message)
+	if len(data) < headerSize || string(data[:len(magic)]) != magic ||
+		be.Uint32(data[headerSize-4:]) != crc32.ChecksumIEEE(data[headerSize:]) {
+		return fmt.Errorf("%s is damaged; remove it, and this controller will learn its contents from the others, or from the brokers", s.path)
+	}
+	if version := be.Uint32(data[len(magic):]); version != format {
+		return fmt.Errorf("%s has format %d, which this release cannot read; run the release that wrote it", s.path, version)
+	}
+	if err := proto.Unmarshal(data[headerSize:], saved); err != nil {
+		return fmt.Errorf("cannot read %s: %w", s.path, err)
+	}
+	s.id = saved.GetFrom()
+	return s.take(&raftpb.HardState{Term: saved.Term, Vote: saved.Vote, Commit: saved.Commit}, saved.GetSnapshot(), saved.GetEntries())
+}
+
+func (s *storage) take(state *raftpb.HardState, snapshot *raftpb.Snapshot, entries []*raftpb.Entry) (err error) {
+	if !raft.IsEmptySnap(snapshot) {
+		err = s.ApplySnapshot(snapshot)
+	}
+	if !raft.IsEmptyHardState(state) {
+		err = errors.Join(err, s.SetHardState(state))
+	}
+	return errors.Join(err, s.Append(entries))
+}
+
+// save makes durable what Raft needs to be before its messages leave.
+func (s *storage) save(ready raft.Ready) error {
+	if err := s.take(ready.HardState, ready.Snapshot, ready.Entries); err != nil {
+		return err
+	}
+	changesVoters := false // which a restart must not forget
+	for _, e := range ready.CommittedEntries {
+		changesVoters = changesVoters || e.GetType() == raftpb.EntryConfChange
+	}
+	if !ready.MustSync && !changesVoters && raft.IsEmptySnap(ready.Snapshot) {
+		return nil
+	}
+	return s.write()
+}
+
+func (s *storage) write() error {
+	state, _, _ := s.InitialState() // these never fail in memory
+	snapshot, _ := s.Snapshot()
+	last, _ := s.LastIndex()
+	saved := &raftpb.Message{From: &s.id, Term: new(state.GetTerm()), Vote: new(state.GetVote()), Commit: new(state.GetCommit()), Snapshot: snapshot}
+	if from := snapshot.GetMetadata().GetIndex() + 1; from <= last {
+		saved.Entries, _ = s.Entries(from, last+1, math.MaxUint64)
+	}
+	body, err := proto.Marshal(saved)
+	if err != nil {
+		return err
+	}
+	header := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32([]byte(magic), format), crc32.ChecksumIEEE(body))
+	return disk.WriteBytes(s.files, s.path, append(header, body...))
+}
+
+// compact replaces the applied entries with a snapshot. Nil voters stay as they are.
+func (s *storage) compact(applied uint64, voters *raftpb.ConfState, data []byte) error {
+	if _, err := s.CreateSnapshot(applied, voters, data); err != nil {
+		return err
+	}
+	if first, _ := s.FirstIndex(); applied > first+keptEntries {
+		return s.Compact(applied - keptEntries)
+	}
+	return nil
+}

@@ -1,0 +1,47 @@
+package consensus
+
+import (
+	"encoding/json"
+	"maps"
+)
+
+// table is the state that Raft replicates. A snapshot is its JSON.
+type table struct {
+	// Founding is random, and tells these voters from another set with the same names.
+	Founding string            `json:"founding"`
+	Roster   map[string]uint64 `json:"roster"` // each voter's Raft id by its name
+	Revision uint64            `json:"revision"`
+	// Values is replaced, never changed, since views share it.
+	Values map[string]json.RawMessage `json:"values"`
+}
+
+// change is the JSON of a Raft entry.
+type change struct {
+	Base   uint64                     `json:"base"`
+	Values map[string]json.RawMessage `json:"values"`
+}
+
+func decodeTable(data []byte) (t table, err error) {
+	if len(data) > 0 {
+		err = json.Unmarshal(data, &t)
+	}
+	return t, err
+}
+
+func (t *table) encode() []byte {
+	data, _ := json.Marshal(t) // of what was decoded from JSON
+	return data
+}
+
+// apply ignores a change that was decided on an older table.
+func (t *table) apply(data []byte) error {
+	var c change
+	if err := json.Unmarshal(data, &c); err != nil || c.Base != t.Revision {
+		return err
+	}
+	values := make(map[string]json.RawMessage, len(t.Values)+len(c.Values))
+	maps.Copy(values, t.Values)
+	maps.Copy(values, c.Values)
+	t.Revision, t.Values = t.Revision+1, values
+	return nil
+}

@@ -1,0 +1,93 @@
+package consensus
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const callTimeout = time.Second
+
+// peer is another voter.
+type peer struct {
+	line   *remoting.Line
+	outbox chan []byte
+}
+
+func newPeer(dialer remoting.Dialer, address string) *peer {
+	return &peer{remoting.NewLine(dialer, address), make(chan []byte, maxQueued)}
+}
+
+func (p *peer) call(ctx context.Context, req *wire.Command) (*wire.Command, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return p.line.Call(ctx, req)
+}
+
+// deliver sends what is in the outbox, as a JSON list of raftpb.Messages.
+func (p *peer) deliver(ctx context.Context, from string) {
+	defer p.line.Close()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case first := <-p.outbox:
+			batch := [][]byte{first}
+			for size := len(first); len(p.outbox) > 0 && size < wire.MaxFrameSize/8; size += len(batch[len(batch)-1]) {
+				batch = append(batch, <-p.outbox)
+			}
+			req := wire.NewRequest(wire.RaftMessages, "from", from)
+			req.Body = wire.Marshal(batch)
+			_, _ = p.call(ctx, req) // Raft repeats what it must
+		}
+	}
+}
+
+func (n *Node) send(m *raftpb.Message) {
+	p := n.peers[n.nameOf(m.GetTo())]
+	if data, err := proto.Marshal(m); p != nil && err == nil {
+		select {
+		case p.outbox <- data:
+		default:
+		}
+	}
+}
+
+// Introduce answers IntroduceVoter.
+func (n *Node) Introduce() []byte { return wire.Marshal(n.card.Load()) }
+
+// Receive takes RaftMessages. It does not wait.
+func (n *Node) Receive(req *wire.Command) error {
+	from := req.Fields.Get("from")
+	if n.peers[from] == nil {
+		return wire.Errorf(wire.BadParameter, "%.80q is not among this controller's controllerDLegerPeers", from)
+	}
+	var batch [][]byte
+	if err := json.Unmarshal(req.Body, &batch); err != nil {
+		return err
+	}
+	for _, data := range batch {
+		m := new(raftpb.Message)
+		if err := proto.Unmarshal(data, m); err != nil {
+			return err
+		}
+		if m.GetTo() == n.storage.id { // and not meant for whoever had this place before
+			n.enqueue(func() { n.step(from, m) })
+		}
+	}
+	return nil
+}
+
+func (n *Node) step(from string, m *raftpb.Message) {
+	if len(n.senders) > maxQueued {
+		clear(n.senders)
+	}
+	n.senders[m.GetFrom()] = from
+	_ = n.raft.Step(m) // it refuses only what comes from a voter that has left
+}

@@ -1,0 +1,85 @@
+package remoting
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// Line is a connection to one server that is dialed whenever it is needed.
+type Line struct {
+	dialer  Dialer
+	address string
+
+	mu   sync.Mutex
+	conn *Conn
+}
+
+// NewLine dials nothing yet.
+func NewLine(dialer Dialer, address string) *Line { return &Line{dialer: dialer, address: address} }
+
+// Address returns the server's.
+func (l *Line) Address() string { return l.address }
+
+// Connect returns an open connection.
+func (l *Line) Connect(ctx context.Context) (_ *Conn, err error) {
+	if conn := l.open(); conn != nil {
+		return conn, nil
+	}
+	conn, err := Dial(ctx, l.dialer, l.address, nil)
+	if err != nil {
+		return nil, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.conn != nil && !l.conn.isClosed() { // another caller was quicker
+		conn.Close()
+	} else {
+		l.conn = conn
+	}
+	return l.conn, nil
+}
+
+func (l *Line) open() *Conn {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.conn == nil || l.conn.isClosed() {
+		return nil
+	}
+	return l.conn
+}
+
+func (c *Conn) isClosed() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Call turns a refusal into a *wire.Error. A timeout closes the connection: TCP alone
+// would be slow to notice that a partition has healed.
+func (l *Line) Call(ctx context.Context, req *wire.Command) (*wire.Command, error) {
+	conn, err := l.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := conn.Call(ctx, req)
+	if errors.Is(err, context.DeadlineExceeded) {
+		conn.Close()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return resp, resp.Err()
+}
+
+// Close closes the connection that there is.
+func (l *Line) Close() {
+	if conn := l.open(); conn != nil {
+		conn.Close()
+	}
+}

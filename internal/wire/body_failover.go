@@ -1,0 +1,133 @@
+package wire
+
+import "time"
+
+// Requests to a controller.
+const (
+	// GetController is answered with the fields that say which controller leads.
+	GetController Code = 1005
+	// GetSyncStateSets has a list of group names as its body.
+	GetSyncStateSets Code = 1006
+	// RaftMessages and IntroduceVoter pass between controllers.
+	RaftMessages   Code = 9200
+	IntroduceVoter Code = 9201
+	// ReportReplica has a ReplicaReport as its body. Its answer, an Assignment, waits
+	// briefly for something that the replica has not heard.
+	ReportReplica Code = 9202
+)
+
+// Requests to a broker whose group has a controller. Both are answered, once the
+// group has its new master, with that one's BrokerStatus.Failover.
+const (
+	// Handover asks a master to give way to the slave in the field "to", or to any.
+	Handover Code = 9210
+	// Promote asks a replica to lead a group that has no master, whatever is lost.
+	Promote Code = 9211
+)
+
+// ReplicaReport is what a replica tells every controller, several times a second.
+type ReplicaReport struct {
+	Group string `json:"group"`
+	// Token names the replica's folder, and ID is the id that it had last, if any.
+	Token string `json:"token"`
+	ID    int64  `json:"id,omitempty"`
+	// Runs names the processes that have kept the folder without losing anything.
+	// The last is this one.
+	Runs               []string `json:"runs"`
+	Address            string   `json:"address"`
+	ReplicationAddress string   `json:"replicationAddress"`
+	Synchronous        bool     `json:"synchronous,omitempty"`
+	MinInSync          int      `json:"minInSync"`
+
+	Log LogReport `json:"log"`
+	// Announced is what the name servers knew of the group when they were last asked.
+	Announced LogReport `json:"announced,omitzero"`
+	// HeardEpoch and HeardVersion are those of the last assignment.
+	HeardEpoch   uint64 `json:"heardEpoch,omitempty"`
+	HeardVersion uint64 `json:"heardVersion,omitempty"`
+
+	Linked bool `json:"linked,omitempty"` // to a master
+	// These say how long a slave has looked for its master in vain, a master has lacked
+	// slaves, and an fsync has taken.
+	Detached time.Duration `json:"detached,omitempty"`
+	Lacking  time.Duration `json:"lacking,omitempty"`
+	Stalled  time.Duration `json:"stalled,omitempty"`
+
+	Leading *LeadReport `json:"leading,omitempty"`
+	// Force asks to lead in place of a master that is gone.
+	Force bool `json:"force,omitempty"`
+}
+
+// LogReport describes a replica's log.
+type LogReport struct {
+	StoreID string `json:"storeId,omitempty"` // empty for an empty log
+	Epoch   uint64 `json:"epoch,omitempty"`
+	End     int64  `json:"end,omitempty"`
+	Damaged int    `json:"damaged,omitempty"`
+	// WasMaster means that the replica wrote the log's last epoch. Whole means that
+	// it has lost nothing since, and Slaves lists those that followed it.
+	WasMaster bool    `json:"wasMaster,omitempty"`
+	Whole     bool    `json:"whole,omitempty"`
+	Slaves    []int64 `json:"slaves,omitempty"`
+}
+
+// LeadReport is a master's part of a ReplicaReport.
+type LeadReport struct {
+	Epoch uint64 `json:"epoch"`
+	// Confirmed is how far acknowledged entries reach, in a synchronous group.
+	Confirmed int64 `json:"confirmed,omitempty"`
+	// InSync is the set that the master asks for, with each member's run. Change
+	// counts its requests within the epoch.
+	InSync map[int64]string `json:"inSync"`
+	Change uint64           `json:"change"`
+	// Successor, if above 0, is the slave to hand over to.
+	Successor int64 `json:"successor,omitempty"`
+}
+
+// GroupRecord is what the controllers have agreed on about a broker group.
+type GroupRecord struct {
+	Version uint64 `json:"version"`
+	StoreID string `json:"storeId,omitempty"` // empty until a master has written
+	// Epoch is 0 until there has been an election.
+	Epoch  uint64 `json:"epoch"`
+	Master int64  `json:"master,omitempty"`
+	// InSync has the replicas, the master too, that hold all that is committed, each
+	// with the run for which that is known. Change is the master's last granted request.
+	InSync map[int64]string `json:"inSync,omitempty"`
+	Change uint64           `json:"change,omitempty"`
+	// Lossy means that the master may lack entries that were committed before its epoch.
+	Lossy   bool             `json:"lossy,omitempty"`
+	Members map[int64]Member `json:"members,omitempty"`
+}
+
+// Member is one replica of a GroupRecord.
+type Member struct {
+	Token              string `json:"token"`
+	Address            string `json:"address"`
+	ReplicationAddress string `json:"replicationAddress"`
+}
+
+// Assignment answers ReportReplica.
+type Assignment struct {
+	Group GroupRecord `json:"group"`
+	// The rest comes only from the controller that leads.
+	Leader bool `json:"leader,omitempty"`
+	// Problem says why the group has no master, or why the replica is not a member.
+	Problem string `json:"problem,omitempty"`
+	// Confirmed is how far the master last reported acknowledged entries to reach.
+	Confirmed int64 `json:"confirmed,omitempty"`
+}
+
+// FailoverStatus is how a broker sees its group's record.
+type FailoverStatus struct {
+	ID            int64   `json:"id"` // 0 until it has one
+	Epoch         uint64  `json:"epoch"`
+	Master        int64   `json:"master"`
+	MasterAddress string  `json:"masterAddress,omitempty"`
+	InSync        []int64 `json:"inSync"`
+	// Controlled is false while no leading controller answers.
+	Controlled bool `json:"controlled"`
+	// Problem and Confirmed are those of the last Assignment.
+	Problem   string `json:"problem,omitempty"`
+	Confirmed int64  `json:"confirmed,omitempty"`
+}
