@@ -131,3 +131,9 @@ type FailoverStatus struct {
 	Problem   string `json:"problem,omitempty"`
 	Confirmed int64  `json:"confirmed,omitempty"`
 }
+
+// Supersedes reports whether r is later than the record with an epoch and a version.
+// Versions start again when the controllers lose their folders; epochs never do.
+func (r GroupRecord) Supersedes(epoch, version uint64) bool {
+	return r.Epoch > epoch || r.Epoch == epoch && r.Version > version
+}

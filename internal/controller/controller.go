@@ -1,0 +1,204 @@
+// Package controller picks each broker group's master.
+//
+// Replicas report to every controller. The one that leads decides, with plain functions
+// of those reports, and the decisions go through Raft. A controller holds each group's
+// master, epoch and in-sync set; routes and sends never wait for it.
+package controller
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"net"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/controller/consensus"
+	"github.com/apogee-mq/apogee/internal/disk"
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	reviewInterval = 50 * time.Millisecond
+	commitTimeout  = time.Second
+	idleTimeout    = 2 * time.Minute
+)
+
+// Config configures Start.
+type Config struct {
+	Group  string // what mqadmin shows as the name of these controllers
+	Self   string
+	Peers  map[string]string // each voter's address by its name, Self's too
+	FS     disk.FS
+	Dir    string
+	Dialer remoting.Dialer
+	// Serve starts the server, and may add checks to its config. The default is remoting.Serve.
+	Serve  func(remoting.ServerConfig, ...net.Listener) *remoting.Server
+	Logger *slog.Logger
+}
+
+// Controller is a running voter.
+type Controller struct {
+	config  Config
+	node    *consensus.Node
+	server  *remoting.Server
+	stop    context.CancelFunc
+	running sync.WaitGroup
+	// The reviewer wakes for news, and the decider after it.
+	news, undecided chan struct{}
+
+	mu     sync.Mutex
+	view   *consensus.View
+	groups map[string]*watch
+	// clock stands still while the process does, so that a pause here is nobody's silence.
+	clock time.Duration
+}
+
+// Start opens the controller's folder and serves on listener, which it owns once it has succeeded.
+func Start(config Config, listener net.Listener) (c *Controller, err error) {
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	if config.Serve == nil {
+		config.Serve = remoting.Serve
+	}
+	c = &Controller{config: config, groups: map[string]*watch{}, view: new(consensus.View), clock: 1,
+		news: make(chan struct{}, 1), undecided: make(chan struct{}, 1)}
+	c.node, err = consensus.Start(consensus.Config{
+		Self: config.Self, Peers: config.Peers, FS: config.FS, Dir: config.Dir, Dialer: config.Dialer, Logger: config.Logger,
+		Changed: func() { signal(c.news) },
+	})
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	c.stop = stop
+	c.running.Go(func() { c.keepTime(ctx) })
+	c.running.Go(func() { c.keepDeciding(ctx) })
+	c.server = config.Serve(remoting.ServerConfig{
+		Open:        func(conn *remoting.Conn) remoting.Session { return &session{controller: c, conn: conn} },
+		IdleTimeout: idleTimeout, Logger: config.Logger,
+	}, listener)
+	return c, nil
+}
+
+// Failed is closed when the controller cannot go on. Close says why.
+func (c *Controller) Failed() <-chan struct{} { return c.node.Failed() }
+
+// Close stops the controller.
+func (c *Controller) Close() error {
+	c.stop()
+	c.running.Wait() // first, or it would take the closing connections for deaths
+	c.server.Close()
+	return c.node.Close()
+}
+
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+// keepTime answers the replicas, whether or not a decision is waiting for a quorum.
+func (c *Controller) keepTime(ctx context.Context) {
+	ticker := time.NewTicker(reviewInterval)
+	defer ticker.Stop()
+	for {
+		var passed time.Duration
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			passed = reviewInterval
+		case <-c.news:
+		}
+		c.mu.Lock()
+		c.clock += passed
+		c.catchUp()
+		for name, w := range c.groups {
+			if w.answer(c.view.Leading, c.clock); len(w.replicas) == 0 && w.record.Version == 0 {
+				delete(c.groups, name)
+			}
+		}
+		c.mu.Unlock()
+		signal(c.undecided)
+	}
+}
+
+// catchUp takes in what Raft has committed. It needs the lock.
+func (c *Controller) catchUp() {
+	old := c.view
+	if c.view = c.node.View(); c.view.Revision == old.Revision {
+		return
+	}
+	for name, encoded := range c.view.Values {
+		var record wire.GroupRecord
+		if err := json.Unmarshal(encoded, &record); err != nil {
+			c.config.Logger.Error("cannot read a group's record", "group", name, "cause", err)
+			continue
+		}
+		c.watchOf(name).record = record
+	}
+}
+
+func (c *Controller) watchOf(name string) *watch {
+	if c.groups[name] == nil {
+		c.groups[name] = &watch{replicas: map[string]*presence{}}
+	}
+	return c.groups[name]
+}
+
+func (c *Controller) keepDeciding(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.undecided:
+		}
+		base, changes, announce := c.review()
+		if len(changes) == 0 {
+			continue
+		}
+		bounded, cancel := context.WithTimeout(ctx, commitTimeout)
+		if c.node.Put(bounded, base, changes) == nil { // or the next review decides anew
+			announce()
+		}
+		cancel()
+	}
+}
+
+// review returns the records that must change, and a function that logs the elections among them.
+func (c *Controller) review() (base uint64, changes map[string]json.RawMessage, announce func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.catchUp(); !c.view.Leading {
+		return 0, nil, nil
+	}
+	changes = map[string]json.RawMessage{}
+	var elections [][]any
+	for name, w := range c.groups {
+		if len(w.replicas) == 0 {
+			continue
+		}
+		before := w.problem
+		next, cause := w.review(c.clock)
+		if w.problem != before && w.problem != "" {
+			c.config.Logger.Warn("a group has no master", "group", name, "because", w.problem)
+		}
+		if len(next.Members) == 0 || reflect.DeepEqual(next, w.record) {
+			continue
+		}
+		next.Version++
+		changes[name] = wire.Marshal(next)
+		if next.Epoch != w.record.Epoch {
+			elections = append(elections, []any{"group", name, "epoch", next.Epoch, "master", next.Members[next.Master].Address, "because", cause})
+		}
+	}
+	return c.view.Revision, changes, func() {
+		for _, facts := range elections {
+			c.config.Logger.Info("elected a master", facts...)
+		}
+	}
+}

@@ -1,0 +1,113 @@
+package controller
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	reportTimeout = reportHold + 1500*time.Millisecond
+	redialPause   = 100 * time.Millisecond
+)
+
+var errNews = errors.New("there is more to report")
+
+// ReporterConfig configures NewReporter.
+type ReporterConfig struct {
+	Controllers []string
+	Dialer      remoting.Dialer
+	// Report must not wait, least of all for the disk.
+	Report func() wire.ReplicaReport
+	// Heard takes each answer, with the time at which its report was made. Answers of
+	// several controllers come at once, and in any order.
+	Heard  func(a wire.Assignment, asked time.Time)
+	Logger *slog.Logger
+}
+
+// Reporter is a replica's side: it reports to every controller, so that a new leader
+// knows at once who is alive.
+type Reporter struct {
+	config ReporterConfig
+
+	mu        sync.Mutex
+	current   context.Context // ends when there is news
+	interrupt context.CancelCauseFunc
+}
+
+// NewReporter returns a reporter that has not started.
+func NewReporter(config ReporterConfig) *Reporter {
+	r := &Reporter{config: config}
+	r.current, r.interrupt = context.WithCancelCause(context.Background())
+	return r
+}
+
+// Refresh sends a report now. It does not wait.
+func (r *Reporter) Refresh() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.interrupt(errNews)
+	r.current, r.interrupt = context.WithCancelCause(context.Background())
+}
+
+// Run reports until ctx ends.
+func (r *Reporter) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	for _, address := range r.config.Controllers {
+		running.Go(func() { r.keepReporting(ctx, remoting.NewLine(r.config.Dialer, address)) })
+	}
+	running.Wait()
+}
+
+func (r *Reporter) keepReporting(ctx context.Context, line *remoting.Line) {
+	defer line.Close()
+	for reachable := true; ctx.Err() == nil; {
+		err := r.report(ctx, line)
+		if errors.Is(err, errNews) {
+			continue
+		}
+		if err != nil && reachable && ctx.Err() == nil {
+			r.config.Logger.Warn("cannot report to a controller", "address", line.Address(), "cause", err)
+		} else if err == nil && !reachable {
+			r.config.Logger.Info("a controller answers again", "address", line.Address())
+		}
+		if reachable = err == nil; !reachable {
+			select {
+			case <-ctx.Done():
+			case <-time.After(redialPause):
+			}
+		}
+	}
+}
+
+func (r *Reporter) report(ctx context.Context, line *remoting.Line) error {
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	defer cancel()
+	if _, err := line.Connect(ctx); err != nil { // first, so that the report is not old when it leaves
+		return err
+	}
+	ctx, interrupt := context.WithCancelCause(ctx)
+	defer interrupt(nil)
+	r.mu.Lock()
+	defer context.AfterFunc(r.current, func() { interrupt(errNews) })()
+	r.mu.Unlock()
+
+	req, asked := wire.NewRequest(wire.ReportReplica), time.Now()
+	req.Body = wire.Marshal(r.config.Report())
+	resp, err := line.Call(ctx, req)
+	if err != nil {
+		return err
+	}
+	var a wire.Assignment
+	if err := json.Unmarshal(resp.Body, &a); err != nil {
+		return err
+	}
+	r.config.Heard(a, asked)
+	return nil
+}

@@ -1,0 +1,156 @@
+package controller
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// notLeader is RocketMQ's code for a question that only the leading controller answers.
+const notLeader wire.Code = 2007
+
+// session serves one connection: a voter's, a replica's or mqadmin's.
+type session struct {
+	controller *Controller
+	conn       *remoting.Conn
+	group      string // of the replica that reports on it
+}
+
+func (s *session) Handle(req *wire.Command) {
+	c, resp := s.controller, req.Response()
+	var err error
+	switch req.Code {
+	case wire.RaftMessages:
+		err = c.node.Receive(req)
+	case wire.IntroduceVoter:
+		resp.Body = c.node.Introduce()
+	case wire.ReportReplica:
+		if err = s.report(req, resp); err == nil {
+			return
+		}
+	case wire.GetController:
+		err = c.describe(resp)
+	case wire.GetSyncStateSets:
+		resp.Body, err = c.syncStateSets(req.Body)
+	default:
+		err = remoting.Unsupported(req)
+	}
+	if err != nil {
+		resp.Fail(err)
+	}
+	s.conn.Respond(resp)
+}
+
+func (s *session) Drained() {}
+
+func (s *session) Closed() {
+	c := s.controller
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if w := c.groups[s.group]; w != nil {
+		w.hangUp(s.conn, c.clock)
+		signal(c.undecided)
+	}
+}
+
+// report leaves the response to the group's watch.
+func (s *session) report(req, resp *wire.Command) error {
+	if len(req.Body) > maxReportSize {
+		return wire.Errorf(wire.BadParameter, "a replica's report has %d bytes; the limit is %d", len(req.Body), maxReportSize)
+	}
+	var r wire.ReplicaReport
+	if err := json.Unmarshal(req.Body, &r); err != nil {
+		return err
+	}
+	if err := checkReport(r); err != nil {
+		return err
+	}
+	c := s.controller
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.groups[r.Group] == nil && len(c.groups) >= maxGroups {
+		return fmt.Errorf("this controller already has %d groups, which is the limit", maxGroups)
+	}
+	w := c.watchOf(r.Group)
+	if len(w.replicas) == 0 {
+		w.since = c.clock
+	}
+	before := w.replicas[r.Address]
+	if err := w.hear(r, s.conn, resp, c.clock); err != nil {
+		return err
+	}
+	s.group = r.Group
+	w.answer(c.view.Leading, c.clock)
+	if before == nil || before.held != nil { // it has not waited for its turn, so it has news
+		signal(c.undecided)
+	}
+	return nil
+}
+
+func (c *Controller) describe(resp *wire.Command) error {
+	leader := c.node.View().Leader
+	if leader == "" {
+		return wire.Errorf(notLeader, "the controllers have no leader; start a majority of them")
+	}
+	var peers strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(c.config.Peers)) {
+		fmt.Fprintf(&peers, "%s:%s;", name, c.config.Peers[name])
+	}
+	resp.Fields.Add("group", c.config.Group)
+	resp.Fields.Add("controllerLeaderId", leader)
+	resp.Fields.Add("controllerLeaderAddress", c.config.Peers[leader])
+	resp.Fields.Add("isLeader", strconv.FormatBool(leader == c.config.Self))
+	resp.Fields.Add("peers", peers.String())
+	return nil
+}
+
+// syncStateSets answers in RocketMQ's form, leaving out the groups that it does not know.
+func (c *Controller) syncStateSets(body []byte) ([]byte, error) {
+	type replica struct {
+		Group   string `json:"brokerName"`
+		ID      int64  `json:"brokerId"`
+		Address string `json:"brokerAddress"`
+		Alive   bool   `json:"alive"`
+	}
+	type set struct {
+		Master        int64     `json:"masterBrokerId"`
+		MasterAddress string    `json:"masterAddress"`
+		Epoch         uint64    `json:"masterEpoch"`
+		Version       uint64    `json:"syncStateSetEpoch"`
+		InSync        []replica `json:"inSyncReplicas"`
+		Others        []replica `json:"notInSyncReplicas"`
+	}
+	var names []string
+	if err := json.Unmarshal(body, &names); err != nil {
+		return nil, wire.Errorf(wire.BadParameter, "the body is no list of broker names: %v", err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.view.Leading {
+		return nil, wire.Errorf(notLeader, "this controller does not lead; ask again")
+	}
+	sets := map[string]set{}
+	for _, name := range names {
+		w := c.groups[name]
+		if w == nil {
+			continue
+		}
+		r := w.record
+		one := set{r.Master, r.Members[r.Master].Address, r.Epoch, r.Version, []replica{}, []replica{}}
+		for _, id := range slices.Sorted(maps.Keys(r.Members)) {
+			list := &one.Others
+			if _, inSync := r.InSync[id]; inSync {
+				list = &one.InSync
+			}
+			*list = append(*list, replica{name, id, r.Members[id].Address, w.alive[id]})
+		}
+		sets[name] = one
+	}
+	return wire.Marshal(map[string]any{"replicasInfoTable": sets}), nil
+}
