@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/remoting"
-	"github.com/apogee-mq/apogee/internal/wire"
 )
 
 // Config configures Serve. Its zero value works.
@@ -27,9 +26,6 @@ type Config struct {
 	// running brokers to come back. It ends early when the brokers are starting
 	// too. Leave it zero when they share the process.
 	Warmup time.Duration
-	// Extra serves further requests, such as those to a controller in this process.
-	// Its functions respond themselves, under the rules of remoting.Session.Handle.
-	Extra  map[wire.Code]func(conn *remoting.Conn, req *wire.Command)
 	Logger *slog.Logger
 }
 

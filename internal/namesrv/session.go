@@ -38,10 +38,6 @@ var parkers = map[wire.Code]func(s *session, req, resp *wire.Command) error{
 }
 
 func (s *session) Handle(req *wire.Command) {
-	if handle, ok := s.server.config.Extra[req.Code]; ok {
-		handle(s.conn, req)
-		return
-	}
 	resp := req.Response()
 	if park, ok := parkers[req.Code]; ok {
 		err := park(s, req, resp)

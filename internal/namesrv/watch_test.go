@@ -157,12 +157,3 @@ func TestAPromotedSlaveDisplacesALiveMaster(t *testing.T) {
 	successor.SetID(2)
 	awaitRoute(t, conn, "map[0:h:10 2:h:12] 4")
 }
-
-func TestExtraRequestsAreServed(t *testing.T) {
-	const code = 9999
-	conn := dial(t, serve(t, Config{Extra: map[wire.Code]func(*remoting.Conn, *wire.Command){
-		code: func(conn *remoting.Conn, req *wire.Command) { conn.Respond(req.Response()) },
-	}}))
-	expect(t, conn, wire.NewRequest(code), wire.Success)
-	expect(t, conn, wire.NewRequest(code-1), wire.NotSupported)
-}

@@ -1,0 +1,195 @@
+package apogeetest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/apogee-mq/apogee/internal/node"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// startTimeout leaves room for a machine that is very busy.
+const startTimeout = time.Minute
+
+// Cluster is a running cluster. It is safe for concurrent use.
+type Cluster struct {
+	config               Config
+	dir                  string
+	network              *network
+	nameServers, brokers []*Node
+
+	mu      sync.Mutex
+	mergers []*Node
+}
+
+// Start is [New] for a test, which it fails on an error. The cluster is closed
+// when the test ends.
+func Start(t testing.TB, config Config) *Cluster {
+	t.Helper()
+	c, err := New(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := c.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return c
+}
+
+// New starts a cluster, and returns once its topics have routes and its slaves
+// are in sync. It suits TestMain and examples.
+func New(config Config) (_ *Cluster, err error) {
+	c := &Cluster{network: newNetwork()}
+	if c.config, err = config.withDefaults(); err == nil {
+		c.dir, err = os.MkdirTemp("", "apogeetest-")
+	}
+	if err == nil {
+		err = c.layOut()
+	}
+	if err == nil {
+		err = c.boot()
+	}
+	if err != nil {
+		_ = c.Close() // the first error says more
+		return nil, fmt.Errorf("apogeetest: %w", err)
+	}
+	return c, nil
+}
+
+func (c *Cluster) boot() error {
+	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
+	defer cancel()
+	for _, n := range c.nameServers {
+		if err := n.start(node.WithoutWarmup()); err != nil {
+			return err
+		}
+	}
+	var brokers errgroup.Group
+	for _, n := range c.brokers {
+		brokers.Go(func() error { return n.start() })
+	}
+	if err := brokers.Wait(); err != nil {
+		return err
+	}
+	for _, n := range c.brokers {
+		brokers.Go(func() error {
+			if err := n.awaitServing(ctx); err != nil {
+				return err
+			}
+			return c.awaitInSync(ctx, n.group)
+		})
+	}
+	if err := brokers.Wait(); err != nil {
+		return err
+	}
+	for name, queues := range c.config.Topics {
+		if err := c.CreateTopic(ctx, name, queues); err != nil {
+			return err
+		}
+	}
+	for _, n := range c.brokers {
+		if err := errors.Join(c.awaitInSync(ctx, n.group), n.awaitServing(ctx)); err != nil {
+			return err
+		}
+	}
+	return c.AwaitRoutes(ctx)
+}
+
+// Close stops every node and deletes the data.
+func (c *Cluster) Close() (err error) {
+	c.Heal()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, n := range slices.Concat(c.mergers, c.brokers, c.nameServers) {
+		err = errors.Join(err, n.Stop())
+	}
+	c.network.close()
+	return errors.Join(err, os.RemoveAll(c.dir))
+}
+
+// NameServerAddrs returns the host:port of each name server that brokers register with.
+func (c *Cluster) NameServerAddrs() (addresses []string) {
+	for _, n := range c.nameServers {
+		addresses = append(addresses, n.Addr())
+	}
+	return addresses
+}
+
+// NameServer returns a name server, counting from 0. It panics if there is no such one.
+func (c *Cluster) NameServer(i int) *Node { return c.nameServers[i] }
+
+// Broker returns a replica of a group such as "broker-a": 0 began as its
+// master, and the slaves follow. It panics if there is no such one.
+func (c *Cluster) Broker(group string, replica int) *Node {
+	name := fmt.Sprint(group, "-", replica)
+	at := slices.IndexFunc(c.brokers, func(n *Node) bool { return n.name == name })
+	if at < 0 {
+		panic("apogeetest: the cluster has no " + name)
+	}
+	return c.brokers[at]
+}
+
+// Master returns the broker that leads a group now, or nil if none does.
+func (c *Cluster) Master(group string) *Node {
+	master, _ := c.leader(group)
+	return master
+}
+
+// leader prefers the higher epoch, since a master that is cut off may not know of its successor.
+func (c *Cluster) leader(group string) (master *Node, status wire.BrokerStatus) {
+	for _, n := range c.brokers {
+		if life, running := n.current(); running && n.group == group {
+			if s := life.broker.Status(); s.State == wire.Leading && s.Epoch >= status.Epoch {
+				master, status = n, s
+			}
+		}
+	}
+	return master, status
+}
+
+// AddMergingNameServer starts a name server that serves the union of the others'
+// routes, as "apogee namesrv --merge-from" does.
+func (c *Cluster) AddMergingNameServer() (*Node, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n, err := c.newNameServer(fmt.Sprint("merging-", len(c.mergers)), c.NameServerAddrs())
+	if err == nil {
+		err = n.start(node.WithoutWarmup())
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.mergers = append(c.mergers, n)
+	return n, nil
+}
+
+// Partition drops all traffic between nodes on different sides, in place of any
+// earlier partition. Clients, and nodes on no side, still reach every node.
+func (c *Cluster) Partition(sides ...[]*Node) {
+	c.network.change(func() {
+		c.network.sides = map[*Node]int{}
+		for i, side := range sides {
+			for _, n := range side {
+				c.network.sides[n] = i + 1
+			}
+		}
+	})
+}
+
+// Heal undoes [Cluster.Partition] and [Node.Isolate].
+func (c *Cluster) Heal() {
+	c.network.change(func() {
+		clear(c.network.sides)
+		clear(c.network.isolated)
+	})
+}
