@@ -35,7 +35,7 @@ func Sign(req *wire.Command, accessKey string, secretKey Secret) *wire.Command {
 	var s signer
 	s.setKey(secretKey)
 	s.sortFields(&signed)
-	signed.Fields.Add(signatureField, string(s.signature(signed.Body, "")))
+	signed.Fields.Add(signatureField, string(s.signature(signed.Body)))
 	return &signed
 }
 
@@ -62,12 +62,12 @@ func (s *signer) sortFields(req *wire.Command) {
 	slices.SortFunc(s.fields, func(a, b field) int { return bytes.Compare(a.key, b.key) })
 }
 
-// signature covers the values of the sorted fields but one, and then the body. It is
+// signature covers the values of the sorted fields but some, and then the body. It is
 // valid until the next call.
-func (s *signer) signature(body []byte, without string) []byte {
+func (s *signer) signature(body []byte, without ...string) []byte {
 	s.content = s.content[:0]
 	for _, f := range s.fields {
-		if without == "" || string(f.key) != without {
+		if !slices.ContainsFunc(without, func(key string) bool { return string(f.key) == key }) {
 			s.content = append(s.content, f.value...)
 		}
 	}

@@ -100,7 +100,11 @@ func (c *Conn) closeWith(cause error) {
 	c.closing.Do(func() {
 		c.cause = cause
 		close(c.done)
-		_ = c.socket.Close() // nothing is left to do about a failure
+		socket := c.socket
+		if layered, ok := socket.(interface{ NetConn() net.Conn }); ok {
+			socket = layered.NetConn() // TLS would wait to say goodbye
+		}
+		_ = socket.Close() // nothing is left to do about a failure
 		c.out.close()
 	})
 }

@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"bufio"
 	"fmt"
 	"net"
 	"sync"
@@ -92,7 +93,7 @@ func (o *outbox) writeAndUnlock(despiteHolds bool) {
 // writeAll writes the rest of b and then whatever is queued, waiting for the peer.
 func (o *outbox) writeAll(b *batch, left net.Buffers) {
 	for {
-		if _, err := left.WriteTo(o.socket); err != nil {
+		if err := o.write(left); err != nil {
 			o.fail(err)
 		}
 		if b = o.finish(b); b == nil {
@@ -100,6 +101,22 @@ func (o *outbox) writeAll(b *batch, left net.Buffers) {
 		}
 		left = b.buffers()
 	}
+}
+
+// gatherers join small parts, of which TLS would make a record and a write each.
+var gatherers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 64<<10) }}
+
+func (o *outbox) write(parts net.Buffers) error {
+	if o.immediate.raw != nil || len(parts) == 1 {
+		_, err := parts.WriteTo(o.socket)
+		return err
+	}
+	w := gatherers.Get().(*bufio.Writer)
+	defer gatherers.Put(w)
+	defer w.Reset(nil)
+	w.Reset(o.socket)
+	_, _ = parts.WriteTo(w) // Flush repeats the error
+	return w.Flush()
 }
 
 // finish retires a written batch and returns the next, if the caller must write one.

@@ -14,6 +14,8 @@ import (
 type ServerConfig struct {
 	// Open returns the session for a new connection.
 	Open func(*Conn) Session
+	// Screen, if set, sees each request before the session does.
+	Screen Screen
 	// IdleTimeout closes a connection on which no whole frame has arrived for that
 	// long, which covers a peer that has stopped reading. Zero means never.
 	IdleTimeout time.Duration
@@ -108,7 +110,7 @@ func (s *Server) serve(c *Conn) {
 	s.conns[c] = 0
 	s.mu.Unlock()
 
-	cause := c.serve(s.config.Open(c))
+	cause := c.serve(s.config.Screen.wrap(c, s.config.Open(c)))
 	if _, ok := errors.AsType[protocolError](cause); ok {
 		s.config.Logger.Warn("closed a connection", "peer", c.remote, "cause", cause)
 	}

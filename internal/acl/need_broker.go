@@ -1,0 +1,108 @@
+package acl
+
+import (
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// brokerNeeds must read the very fields that the handlers do. What it leaves out needs
+// an administrator.
+var brokerNeeds = needs{
+	wire.Send:           onTopic("topic", Pub),
+	wire.SendV2:         onTopic("b", Pub),
+	wire.SendBatch:      onTopic("b", Pub),
+	wire.Recall:         onTopic("topic", Pub),
+	wire.EndTransaction: byRules(nil).thenByPosition(),
+	// A reply is not stored, and is of use only to the producer that awaits its id.
+	wire.SendReply:   byRules(nil),
+	wire.SendReplyV2: byRules(nil),
+
+	wire.ClientHeartbeat:   byRules(heartbeat),
+	wire.UnregisterClient:  byRules(nil), // it concerns only its own connection
+	wire.CheckClientConfig: byRules(nil),
+	wire.GroupMembers:      onGroup("consumerGroup", Sub|Get),
+	wire.LockQueues:        byRules(locks),
+	wire.UnlockQueues:      byRules(locks),
+	wire.Pull:              onGroupAndTopic("consumerGroup", Sub),
+	wire.LitePull:          onGroupAndTopic("consumerGroup", Sub),
+	wire.QueryOffset:       onGroupAndTopic("consumerGroup", Sub|Get),
+	wire.CommitOffset:      onGroupAndTopic("consumerGroup", Sub|Update),
+	wire.SendBack:          onGroup("group", Sub).thenByPosition(),
+
+	wire.SearchOffset:      onTopic("topic", Pub|Sub|Get),
+	wire.MaxOffset:         onTopic("topic", Pub|Sub|Get),
+	wire.MinOffset:         onTopic("topic", Pub|Sub|Get),
+	wire.EarliestStoreTime: onTopic("topic", Pub|Sub|Get),
+	wire.QueryMessages:     onTopic("topic", Sub|Get),
+	wire.ViewMessage:       byRules(nil).thenByPosition(),
+
+	wire.PutTopic:     onTopic("topic", Create),
+	wire.DeleteTopic:  onTopic("topic", Delete),
+	wire.GetTopic:     onTopic("topic", Pub|Sub|Get),
+	wire.TopicStats:   onTopic("topic", Sub|Get),
+	wire.TopicReaders: onTopic("topic", Get),
+	wire.AllTopics:    onEvery(Topic, List|Get),
+
+	wire.PutGroup:            byRules(putGroup),
+	wire.DeleteGroup:         onGroup("groupName", Delete),
+	wire.ConsumerConnections: onGroup("consumerGroup", Sub|Get),
+	wire.ConsumeStats:        onGroup("consumerGroup", Sub|Get),
+	wire.ResetOffsets:        onGroupAndTopic("group", Update),
+	wire.AllGroups:           onEvery(Group, List|Get),
+
+	wire.ProducerConnections: onCluster(Get),
+	wire.AllConsumeStats:     onCluster(Get),
+	wire.ViewStats:           onCluster(Get),
+	wire.RuntimeInfo:         onCluster(Get),
+	wire.GetBrokerConfig:     onCluster(Get),
+	wire.GetStatus:           onCluster(Get),
+
+	wire.CreateUser: {grantsAccess: true},
+	wire.UpdateUser: {grantsAccess: true},
+	wire.DeleteUser: {grantsAccess: true},
+	wire.GetUser:    {grantsAccess: true},
+	wire.ListUsers:  {grantsAccess: true},
+	wire.CreateACL:  {grantsAccess: true},
+	wire.UpdateACL:  {grantsAccess: true},
+	wire.DeleteACL:  {grantsAccess: true},
+	wire.GetACL:     {grantsAccess: true},
+	wire.ListACLs:   {grantsAccess: true},
+}
+
+func heartbeat(c *caller, req *wire.Command) error {
+	var beat wire.Heartbeat
+	if err := wire.Unmarshal(req.Body, &beat); err != nil {
+		return err
+	}
+	for _, consumer := range beat.Consumers {
+		if err := c.group([]byte(consumer.Group), Sub); err != nil {
+			return err
+		}
+		for _, subscription := range consumer.Subscriptions {
+			if err := c.topic([]byte(subscription.Topic), Sub); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func locks(c *caller, req *wire.Command) error {
+	var asked wire.LockRequest
+	if err := wire.Unmarshal(req.Body, &asked); err != nil {
+		return err
+	}
+	for _, q := range asked.Queues {
+		if err := c.topic([]byte(q.Topic), Sub); err != nil {
+			return err
+		}
+	}
+	return c.group([]byte(asked.Group), Sub)
+}
+
+func putGroup(c *caller, req *wire.Command) error {
+	var config wire.GroupConfig
+	if err := wire.Unmarshal(req.Body, &config); err != nil {
+		return err
+	}
+	return c.group([]byte(config.Name), Create)
+}

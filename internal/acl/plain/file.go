@@ -1,0 +1,90 @@
+package plain
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/acl"
+)
+
+const (
+	maxFileSize = 4 << 20
+	// PollInterval is how often to Refresh. Polling, unlike a watch, follows renames and
+	// the swapped links of a Kubernetes volume.
+	PollInterval = 500 * time.Millisecond
+)
+
+// File is the last good content of a plain_acl.yml.
+type File struct {
+	path    string
+	logger  *slog.Logger
+	listing atomic.Pointer[acl.Listing]
+
+	// These are Refresh's alone.
+	seen, judged []byte
+	problem      string // the last one logged
+}
+
+// Open reads the file, which must be good.
+func Open(path string, logger *slog.Logger) (*File, error) {
+	f := &File{path: path, logger: logger}
+	text, err := f.read()
+	if err != nil {
+		return nil, err
+	}
+	f.seen = text
+	return f, f.load(text)
+}
+
+// Listing returns the accounts that are in force.
+func (f *File) Listing() *acl.Listing { return f.listing.Load() }
+
+// Refresh takes up a change once two calls in a row have seen it, since a file that is
+// half written may lack its denials. A broken file leaves the old rules in force.
+func (f *File) Refresh() {
+	text, err := f.read()
+	if err == nil {
+		settled := bytes.Equal(text, f.seen)
+		if f.seen = text; !settled || f.judged != nil && bytes.Equal(text, f.judged) {
+			return
+		}
+		err = f.load(text)
+	} else {
+		f.judged = nil
+	}
+	if err == nil {
+		f.problem = ""
+		f.logger.Info("reloaded the ACL file", "file", f.path, "accounts", len(f.Listing().Accounts))
+	} else if err.Error() != f.problem {
+		f.problem = err.Error()
+		f.logger.Error("cannot reload the ACL file; the old rules stay in force", "cause", err)
+	}
+}
+
+func (f *File) load(text []byte) error {
+	f.judged = text
+	listing, err := Parse(text)
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.path, err)
+	}
+	f.listing.Store(listing)
+	return nil
+}
+
+func (f *File) read() ([]byte, error) {
+	file, err := os.Open(f.path)
+	if err != nil {
+		return nil, fmt.Errorf("%w; set aclFile to the path of plain_acl.yml", err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if len(text) > maxFileSize {
+		err = fmt.Errorf("%s: larger than 4 MiB, the limit for an ACL file", f.path)
+	}
+	return text, err
+}

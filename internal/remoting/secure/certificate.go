@@ -1,0 +1,106 @@
+package secure
+
+import (
+	"bytes"
+	"crypto"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+)
+
+func selfSigned(key crypto.Signer) (tls.Certificate, error) {
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "apogee"}, NotBefore: time.Now().Add(-24 * time.Hour), NotAfter: time.Now().AddDate(10, 0, 0),
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
+}
+
+// Throwaway returns a self-signed certificate that is made at its first use. Its key
+// is RSA, the one kind that every client of RocketMQ's own test certificate takes.
+var Throwaway = sync.OnceValues(func() (*tls.Certificate, error) {
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := selfSigned(key)
+	return &certificate, err
+})
+
+// recheckInterval is how long a key pair is used before its files are read again.
+const recheckInterval = time.Second
+
+// KeyPair is a certificate and its key in PEM files, which may be renewed in place.
+type KeyPair struct {
+	certPath, keyPath string
+	logger            *slog.Logger
+
+	mu      sync.Mutex
+	current *tls.Certificate
+	checked time.Time
+	problem string // the last one logged
+}
+
+// ReadKeyPair reads the files, which must be good.
+func ReadKeyPair(certPath, keyPath string, logger *slog.Logger) (*KeyPair, error) {
+	p := &KeyPair{certPath: certPath, keyPath: keyPath, logger: logger, checked: time.Now()}
+	return p, p.read()
+}
+
+func (p *KeyPair) read() error {
+	chain, err := os.ReadFile(p.certPath)
+	if err != nil {
+		return err
+	}
+	key, err := os.ReadFile(p.keyPath)
+	if err != nil {
+		return err
+	}
+	if bytes.Contains(key, []byte("ENCRYPTED")) {
+		return fmt.Errorf("%s is encrypted; write a copy that only the server can read, with: openssl pkey -in ENCRYPTED -out PLAIN", p.keyPath)
+	}
+	pair, err := tls.X509KeyPair(withoutBOM(chain), withoutBOM(key))
+	if err != nil {
+		return fmt.Errorf("%s and %s are not a certificate and its key in PEM: %w", p.certPath, p.keyPath, err)
+	}
+	p.current = &pair
+	return nil
+}
+
+// Certificate returns the last good pair.
+func (p *KeyPair) Certificate() (*tls.Certificate, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.checked) >= recheckInterval {
+		p.checked = time.Now()
+		if err := p.read(); err == nil {
+			p.problem = ""
+		} else if err.Error() != p.problem {
+			p.problem = err.Error()
+			p.logger.Error("cannot reload the TLS certificate; the old one stays in use", "cause", err)
+		}
+	}
+	return p.current, nil
+}
+
+// ReadAuthorities reads the certificates that a peer's must be signed by.
+func ReadAuthorities(path string) (*x509.CertPool, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(withoutBOM(text)) {
+		return nil, fmt.Errorf("%s holds no certificate in PEM", path)
+	}
+	return pool, nil
+}
+
+func withoutBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\uFEFF")) }

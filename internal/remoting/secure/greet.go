@@ -1,0 +1,127 @@
+package secure
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	// tlsHandshake is the first byte of TLS. No frame starts with it: it would have 352 MiB.
+	tlsHandshake     = 0x16
+	handshakeTimeout = 10 * time.Second
+	// refusalTimeout is how long a peer that will be refused may hold a connection.
+	refusalTimeout = 3 * time.Second
+	// maxRefused bounds a request that is read only to refuse it.
+	maxRefused = 64 << 10
+)
+
+// welcome tells a server that its proof was accepted.
+var welcome = []byte{1}
+
+var (
+	errMembersOnly = errors.New("this port is for the cluster's servers; give the server the cluster's clusterSecretFile")
+	errTLSOnly     = wire.Errorf(wire.NoPermission, "this server's tls.server.mode is enforcing; turn on TLS in the client")
+	errNoTLS       = errors.New("the client speaks TLS, and this server's tls.server.mode is disabled")
+	errOursMissing = errors.New("the peer is a server with a clusterSecretFile, and this one has none")
+)
+
+func (d *Door) errFull() error {
+	return wire.Errorf(wire.SystemBusy, "this server has %d connections, which is its maxConnections; close some or raise it", d.MaxConnections)
+}
+
+// greet returns the connection to serve, or nil.
+func (d *Door) greet(socket net.Conn, membersOnly, full bool) net.Conn {
+	patience := d.IdleTimeout
+	if full || membersOnly {
+		patience = refusalTimeout
+	}
+	allow(socket, patience)
+	first, conn, err := peek(socket)
+	if err != nil { // a port check says nothing
+		return nil
+	}
+	member := false
+	if first == tlsHandshake {
+		allow(socket, handshakeTimeout)
+		secured, err := d.handshake(conn, membersOnly)
+		if err != nil {
+			d.complain(socket, err)
+			return nil
+		}
+		conn, member = secured, secured.member
+	}
+	switch {
+	case member:
+	case membersOnly:
+		err = errMembersOnly
+	case d.TLSOnly && first != tlsHandshake:
+		err = errTLSOnly
+	case full:
+		err = d.errFull()
+	}
+	if err != nil {
+		d.complain(socket, err)
+		allow(socket, refusalTimeout)
+		refuse(conn, err)
+		return nil
+	}
+	allow(socket, 0)
+	return conn
+}
+
+// allow gives the peer so much time from now, or with 0 any.
+func allow(socket net.Conn, limit time.Duration) {
+	var deadline time.Time
+	if limit > 0 {
+		deadline = time.Now().Add(limit)
+	}
+	_ = socket.SetDeadline(deadline) // it fails only on a closed socket, as the next read will
+}
+
+func (d *Door) handshake(socket net.Conn, membersOnly bool) (secured tlsConn, err error) {
+	secured.Conn = tls.Server(socket, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		switch secured.member = slices.Contains(hello.SupportedProtos, memberProtocol); {
+		case secured.member && d.Secret == nil:
+			return nil, errOursMissing
+		case secured.member:
+			return d.Secret.config(), nil
+		case membersOnly:
+			return nil, errMembersOnly
+		case d.TLS == nil:
+			return nil, errNoTLS
+		}
+		return d.TLS, nil
+	}})
+	if err = secured.Handshake(); err == nil && secured.member {
+		_, err = secured.Write(welcome)
+	}
+	if err != nil && secured.member {
+		return secured, fmt.Errorf("cannot agree on the cluster's secret: %w", err)
+	}
+	return secured, err
+}
+
+// refuse answers the peer's first request, so that its operator learns the cause.
+func refuse(conn net.Conn, cause error) {
+	frame := make([]byte, wire.PrefixSize)
+	if _, err := io.ReadFull(conn, frame); err != nil {
+		return
+	}
+	size, err := wire.FrameSize(frame)
+	if err != nil || size > maxRefused {
+		return
+	}
+	frame = append(frame, make([]byte, size-len(frame))...)
+	var req wire.Command
+	if _, err := io.ReadFull(conn, frame[wire.PrefixSize:]); err != nil || req.Decode(frame) != nil || req.IsOneWay() {
+		return
+	}
+	_, _ = conn.Write(req.Response().Fail(cause).AppendFrame(nil)) // it is closed either way
+}

@@ -1,0 +1,129 @@
+package secure
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Door says who may connect to a server. Its fields must not change once it is in use.
+type Door struct {
+	// TLS, if set, is offered to clients. TLSOnly turns away those that do not use it.
+	TLS     *tls.Config
+	TLSOnly bool
+	// Secret, if set, lets the cluster's servers prove themselves, whatever the TLS mode.
+	Secret *Secret
+	// MaxConnections bounds those of all its listeners together; 0 means no limit.
+	MaxConnections int
+	// IdleTimeout closes a connection that never sends a byte; 0 means never.
+	IdleTimeout time.Duration
+	Logger      *slog.Logger
+
+	open       atomic.Int64
+	lastLogged atomic.Int64 // Unix seconds
+}
+
+// spareConnections are taken beyond the limit, for as long as it takes to tell a client
+// why it is refused, or to see that it is a server, which clients must not crowd out.
+const spareConnections = 64
+
+// Listen returns a listener for clients and servers, which owns inner. It yields
+// connections whose handshake is done, and a plain one still has its socket's fast paths.
+func (d *Door) Listen(inner net.Listener) net.Listener { return d.listen(inner, false) }
+
+// ListenForServers is like Listen, but if there is a secret, it must be proved.
+func (d *Door) ListenForServers(inner net.Listener) net.Listener {
+	return d.listen(inner, d.Secret != nil)
+}
+
+type listener struct {
+	net.Listener
+	door        *Door
+	membersOnly bool
+	arrivals    chan arrival
+	ctx         context.Context
+	stop        context.CancelFunc
+	running     sync.WaitGroup
+}
+
+type arrival struct {
+	conn net.Conn
+	err  error
+}
+
+func (d *Door) listen(inner net.Listener, membersOnly bool) net.Listener {
+	l := &listener{Listener: inner, door: d, membersOnly: membersOnly, arrivals: make(chan arrival)}
+	l.ctx, l.stop = context.WithCancel(context.Background())
+	l.running.Go(l.accept)
+	return l
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	select {
+	case a := <-l.arrivals:
+		return a.conn, a.err
+	case <-l.ctx.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *listener) Close() error {
+	l.stop()
+	err := l.Listener.Close()
+	l.running.Wait()
+	return err
+}
+
+func (l *listener) accept() {
+	for {
+		socket, err := l.Listener.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			l.stop()
+			return
+		case err != nil: // the caller sets the pace of retries
+			if !l.hand(arrival{err: err}) {
+				return
+			}
+			continue
+		}
+		d := l.door
+		excess := d.open.Add(1) - int64(d.MaxConnections)
+		socket = counted(socket, func() { d.open.Add(-1) })
+		if d.MaxConnections > 0 && excess > spareConnections {
+			d.complain(socket, d.errFull())
+			socket.Close()
+			continue
+		}
+		l.running.Go(func() { l.admit(socket, d.MaxConnections > 0 && excess > 0) })
+	}
+}
+
+func (l *listener) admit(socket net.Conn, full bool) {
+	stopWatch := context.AfterFunc(l.ctx, func() { socket.Close() })
+	conn := l.door.greet(socket, l.membersOnly, full)
+	if !stopWatch() || conn == nil || !l.hand(arrival{conn: conn}) {
+		socket.Close()
+	}
+}
+
+func (l *listener) hand(a arrival) bool {
+	select {
+	case l.arrivals <- a:
+		return true
+	case <-l.ctx.Done():
+		return false
+	}
+}
+
+// complain logs at most once a second, however many are turned away.
+func (d *Door) complain(socket net.Conn, cause error) {
+	if now := time.Now().Unix(); d.lastLogged.Swap(now) != now {
+		d.Logger.Warn("refused a connection", "peer", socket.RemoteAddr(), "port", socket.LocalAddr(), "cause", cause)
+	}
+}
