@@ -70,20 +70,22 @@ func (c Checker) due(now int64) (due []open, more bool) {
 	if _, err := c.Store.Update(func(tx *store.Tx) error { return tx.Reserve(1, 0) }); err != nil {
 		return nil, false
 	}
-	committed, online, size := c.Store.Committed(), map[string]bool{}, 0
-	c.Table.mu.Lock()
-	defer c.Table.mu.Unlock()
-	for _, o := range c.Table.byID {
-		if o.claimed || o.ID >= committed || now < o.Due || o.Checks > 0 && now < o.CheckedAt+c.Interval.Milliseconds() {
-			continue
+	committed, size := c.Store.Committed(), 0
+	until := func(l lane) int64 {
+		if l.checks == 0 {
+			return now
 		}
-		if _, known := online[o.Group]; !known {
-			online[o.Group] = c.Producer(o.Group, 0) != nil
+		return now - c.Interval.Milliseconds()
+	}
+	take := func(o open) (wantsMore bool) {
+		if !o.claimed && o.ID < committed {
+			due, size = append(due, o), size+o.Size
 		}
-		if online[o.Group] || o.Checks >= c.MaxChecks {
-			if due, size = append(due, o), size+o.Size; len(due) == maxRoundCount || size >= maxRoundBytes {
-				return due, true
-			}
+		return len(due) < maxRoundCount && size < maxRoundBytes
+	}
+	for _, l := range c.Table.ripe(until) {
+		if (l.checks >= c.MaxChecks || c.Producer(l.group, 0) != nil) && !c.Table.visitRipe(l, until(l), take) {
+			return due, true
 		}
 	}
 	return due, false

@@ -29,17 +29,19 @@ type open struct {
 	CheckedAt   int64  `json:"checkedAt,omitempty"`
 
 	claimed bool // a decision is on its way into the log
+	turn    *turn
 }
 
 // Table is the undecided transactions, by their first position. It is a store.State.
 type Table struct {
 	mu    sync.Mutex
 	byID  map[int64]open
+	lanes lanes
 	bytes int64
 }
 
 // NewTable returns an empty table.
-func NewTable() *Table { return &Table{byID: map[int64]open{}} }
+func NewTable() *Table { return &Table{byID: map[int64]open{}, lanes: lanes{}} }
 
 // Backlog returns how many transactions are undecided, and the size of their messages.
 func (t *Table) Backlog() (count int, bytes int64) {
@@ -101,11 +103,9 @@ func (t *Table) Apply(e store.Entry) error {
 		checkedAt := int64(be.Uint64(e.Payload))
 		for row := range slices.Chunk(e.Payload[8:], 8) {
 			id := int64(be.Uint64(row))
-			if o, ok := t.byID[id]; ok && checkedAt != 0 {
+			if o, ok := t.remove(id); ok && checkedAt != 0 {
 				o.Checks, o.CheckedAt = o.Checks+1, checkedAt
-				t.byID[id] = o
-			} else {
-				t.remove(id)
+				t.add(o)
 			}
 		}
 	}
@@ -113,7 +113,7 @@ func (t *Table) Apply(e store.Entry) error {
 }
 
 func (t *Table) place(m store.Stored) error {
-	o, carried := t.byID[m.Timer.ID]
+	o, carried := t.remove(m.Timer.ID)
 	if o.Timer = m.Timer; !carried {
 		var r message.Record
 		if _, err := r.Decode(m.Record); err != nil {
@@ -121,15 +121,23 @@ func (t *Table) place(m store.Stored) error {
 		}
 		o.Group = unique.Make(string(r.Properties.Get(message.PropProducerGroup))).Value()
 		o.KeyHash, o.Size = crc32.ChecksumIEEE(r.Properties.Get(message.PropUniqueKey)), len(m.Record)
-		t.bytes += int64(o.Size)
 	}
-	t.byID[o.ID] = o
+	t.add(o)
 	return nil
 }
 
-func (t *Table) remove(id int64) {
-	t.bytes -= int64(t.byID[id].Size)
-	delete(t.byID, id)
+func (t *Table) add(o open) {
+	o.turn = t.lanes.enter(o)
+	t.byID[o.ID], t.bytes = o, t.bytes+int64(o.Size)
+}
+
+func (t *Table) remove(id int64) (o open, ok bool) {
+	if o, ok = t.byID[id]; ok {
+		t.lanes.leave(o)
+		t.bytes -= int64(o.Size)
+		delete(t.byID, id)
+	}
+	return o, ok
 }
 
 // Snapshot implements store.State.
@@ -147,7 +155,7 @@ func (t *Table) Restore(encoded []byte) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, o := range all {
-		t.byID[o.ID], t.bytes = o, t.bytes+int64(o.Size)
+		t.add(o)
 	}
 	return err
 }
