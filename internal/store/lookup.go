@@ -125,14 +125,26 @@ func (s *Store) StartsRecently(q Queue, window int64) (bool, error) {
 
 // FindHeld is HeldMessage for a timer whose position is not known.
 func (s *Store) FindHeld(timer Timer) (m Message, err error) {
+	// Until retention moves it, a timer is at the position that is its id.
+	if timer.Position = timer.ID; timer.ID >= s.log.Written() {
+		if err := s.commits.write(); err != nil {
+			return m, err
+		}
+	}
+	m, e, err := s.readMessage(timer.ID)
+	if stored, _ := Unpack(e); err == nil && e.Kind == KindHeld && stored.Timer == timer {
+		return m, nil
+	}
+	if err != nil && !errors.Is(err, ErrTrimmed) && !errors.Is(err, ErrNoMessage) {
+		return Message{}, err
+	}
 	for range 2 { // retention may be carrying it forward
-		var found []Timer
-		found, err = s.index.Timers(Timer{Due: timer.Due, ID: timer.ID - 1}, 1, func(Timer) bool { return true })
-		if err == nil && (len(found) == 0 || found[0].Compare(timer) != 0) {
-			return m, ErrNoMessage
+		copied, found, failure := s.index.Carried(timer)
+		if err = failure; err == nil && !found {
+			return Message{}, ErrNoMessage
 		}
 		if err == nil {
-			m, err = s.HeldMessage(found[0])
+			m, err = s.HeldMessage(copied)
 		}
 		if !errors.Is(err, ErrTrimmed) {
 			break

@@ -64,6 +64,8 @@ type Table struct {
 	runs   map[Queue]*run
 	timers []Timer  // in the order of the log
 	keys   []keyRow // likewise
+	// carried has, by id, where in timers the newest copy made by retention is.
+	carried map[int64]int
 }
 
 func newTable(base int64) *Table { return &Table{base: base, runs: map[Queue]*run{}} }
@@ -86,7 +88,15 @@ func (t *Table) Add(q Queue, offset int64, at Location, keys ...uint32) {
 }
 
 // AddTimer records a waiting message.
-func (t *Table) AddTimer(timer Timer) { t.timers = append(t.timers, timer) }
+func (t *Table) AddTimer(timer Timer) {
+	if i, ok := t.carried[timer.ID]; timer.Position != timer.ID && (!ok || t.timers[i].Position < timer.Position) {
+		if t.carried == nil {
+			t.carried = map[int64]int{}
+		}
+		t.carried[timer.ID] = len(t.timers)
+	}
+	t.timers = append(t.timers, timer)
+}
 
 // runAt returns q's run, made to end at offset.
 func (t *Table) runAt(q Queue, offset int64) *run {
@@ -128,7 +138,10 @@ func (t *Table) absorb(c contents) {
 		r.slots = append(r.slots, more.slots...)
 		r.saved = len(r.slots)
 	}
-	t.timers, t.keys = append(t.timers, c.timers...), append(t.keys, c.keys...)
+	for _, timer := range c.timers {
+		t.AddTimer(timer)
+	}
+	t.keys = append(t.keys, c.keys...)
 }
 
 // The methods of source follow. A table never blocks or fails.
