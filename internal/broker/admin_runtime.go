@@ -74,7 +74,7 @@ func addTraffic(f figures, traffic *stats.Table) {
 	f.integer("putMessageTimesTotal", put.Messages+back.Messages)
 	f.integer("putMessageSizeTotal", put.Bytes+back.Bytes)
 	f.ratio("putMessageAverageSize", put.Bytes+back.Bytes, put.Messages+back.Messages)
-	f["putMessageDistributeTime"] = traffic.PutTimes.String()
+	f["putMessageDistributeTime"] = traffic.RecentPutTimes(time.Now()).String()
 	f.integer("putMessageEntireTimeMax", traffic.PutTimes.Longest())
 	f.integer("getMessageEntireTimeMax", traffic.ReadTimes.Longest())
 

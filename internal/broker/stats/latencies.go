@@ -21,6 +21,7 @@ var buckets = [...]struct {
 type Latencies struct {
 	counts  [len(buckets)]atomic.Int64
 	longest atomic.Int64
+	total   atomic.Int64 // µs
 }
 
 // Add counts requests that each took the same time.
@@ -30,6 +31,7 @@ func (l *Latencies) Add(took time.Duration, requests int) {
 		bucket++
 	}
 	l.counts[bucket].Add(int64(requests))
+	l.total.Add(took.Microseconds() * int64(requests))
 	for old := l.longest.Load(); ms > old && !l.longest.CompareAndSwap(old, ms); {
 		old = l.longest.Load()
 	}
@@ -38,11 +40,33 @@ func (l *Latencies) Add(took time.Duration, requests int) {
 // Longest returns the longest time, in milliseconds.
 func (l *Latencies) Longest() int64 { return l.longest.Load() }
 
+// Histogram returns how many requests took less than each limit, how many there were,
+// and the time that they took together.
+func (l *Latencies) Histogram() (below map[time.Duration]uint64, count uint64, total time.Duration) {
+	below = map[time.Duration]uint64{}
+	for i, bucket := range buckets {
+		if count += uint64(l.counts[i].Load()); bucket.limit > 0 {
+			below[time.Duration(bucket.limit)*time.Millisecond] = count
+		}
+	}
+	return below, count, time.Duration(l.total.Load()) * time.Microsecond
+}
+
+// Buckets says how many requests fell into each bucket.
+type Buckets [len(buckets)]int64
+
+func (l *Latencies) since(earlier Buckets) (h Buckets) {
+	for i := range h {
+		h[i] = l.counts[i].Load() - earlier[i]
+	}
+	return h
+}
+
 // String writes the histogram in RocketMQ's form: "[<=0ms]:7 [0~10ms]:2 ...".
-func (l *Latencies) String() string {
+func (h Buckets) String() string {
 	parts := make([]string, len(buckets))
 	for i, bucket := range buckets {
-		parts[i] = fmt.Sprintf("[%s]:%d", bucket.label, l.counts[i].Load())
+		parts[i] = fmt.Sprintf("[%s]:%d", bucket.label, h[i])
 	}
 	return strings.Join(parts, " ")
 }

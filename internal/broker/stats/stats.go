@@ -47,6 +47,7 @@ type Table struct {
 	mu       sync.Mutex
 	byKey    map[Key]*series
 	timeline timeline
+	putMarks [allMarks]Buckets
 	day      int // of the month, at the last tick
 	mornings [kinds]Mornings
 }
@@ -82,6 +83,17 @@ func (t *Table) unsettled(key Key) *series {
 		t.byKey[key] = s
 	}
 	return s
+}
+
+// All returns the traffic of each key since the start.
+func (t *Table) All() map[Key]Counts {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	all := make(map[Key]Counts, len(t.byKey))
+	for key, s := range t.byKey {
+		all[key] = s.load()
+	}
+	return all
 }
 
 // Total returns all traffic of a kind since the start.
@@ -124,6 +136,14 @@ func (t *Table) window(current Counts, history *series, span time.Duration, now 
 	return Window{current.minus(history.marks[mark]), now.Sub(t.timeline.times[mark])}
 }
 
+// RecentPutTimes returns PutTimes of about the last minute. RocketMQ's exporter reads
+// each count as 32 bits, which those since the start would outgrow.
+func (t *Table) RecentPutTimes(now time.Time) Buckets {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.PutTimes.since(t.putMarks[t.timeline.nearest(now.Add(-time.Minute))])
+}
+
 // Mornings are the total of messages as it stood at the last two local midnights.
 type Mornings struct{ Yesterday, Today int64 }
 
@@ -154,6 +174,9 @@ func (t *Table) Tick(now time.Time, exists func(Key) bool) {
 
 	due, newDay := t.timeline.advance(now), now.Day() != t.day
 	t.day = now.Day()
+	for _, mark := range due {
+		t.putMarks[mark] = t.PutTimes.since(Buckets{})
+	}
 	for _, s := range t.byKey {
 		s.record(due, s.load())
 	}

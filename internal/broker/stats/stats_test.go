@@ -104,12 +104,32 @@ func TestCountingDoesNotAllocate(t *testing.T) {
 }
 
 func TestLatencies(t *testing.T) {
-	var l Latencies
+	table := NewTable(noon)
+	l, now := &table.PutTimes, noon
+	l.Add(time.Millisecond, 1<<30) // too long ago to be shown
+	for range 7 {
+		now = now.Add(TickInterval)
+		table.Tick(now, always)
+	}
 	l.Add(999*time.Microsecond, 7)
 	l.Add(time.Minute, 1)
 	l.Add(10*time.Millisecond, 2)
-	if got := l.String(); !strings.HasPrefix(got, "[<=0ms]:7 [0~10ms]:0 [10~50ms]:2 ") || !strings.HasSuffix(got, " [10s~]:1") || l.Longest() != 60_000 {
+	if got := table.RecentPutTimes(now).String(); !strings.HasPrefix(got, "[<=0ms]:7 [0~10ms]:0 [10~50ms]:2 ") || !strings.HasSuffix(got, " [10s~]:1") || l.Longest() != 60_000 {
 		t.Errorf("got %s, longest %d", got, l.Longest())
+	}
+}
+
+func TestCountsSinceTheStart(t *testing.T) {
+	table := NewTable(noon)
+	table.Add(reads, 2, 30)
+	table.PutTimes.Add(5*time.Millisecond, 2)
+	table.PutTimes.Add(time.Minute, 1)
+	below, count, total := table.PutTimes.Histogram()
+	if below[time.Millisecond] != 0 || below[10*time.Second] != 2 || count != 3 || total != 60_010*time.Millisecond {
+		t.Errorf("got %v, %d, %v", below, count, total)
+	}
+	if all := table.All(); len(all) != 1 || all[reads] != (Counts{1, 2, 30}) {
+		t.Errorf("got %v", all)
 	}
 }
 
