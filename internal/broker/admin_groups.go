@@ -20,7 +20,7 @@ func (h groupAdmin) handlers() handlers {
 	return handlers{
 		wire.PutGroup: h.put, wire.DeleteGroup: h.delete, wire.AllGroups: h.all,
 		wire.ConsumerConnections: h.consumers, wire.ProducerConnections: h.producers,
-		wire.TopicReaders: h.readers,
+		wire.TopicReaders: h.readers, wire.AllProducers: h.allProducers,
 	}
 }
 
@@ -64,6 +64,13 @@ func (h groupAdmin) producers(s *session, req *wire.Command) error {
 	return h.connections(s, req, group.Producer, req.Fields.Get("producerGroup"), wire.SystemError)
 }
 
+func (h groupAdmin) allProducers(s *session, req *wire.Command) error {
+	return s.later(req, func(resp *wire.Command) error {
+		resp.Body = wire.Marshal(h.members.Producers())
+		return nil
+	})
+}
+
 func (h groupAdmin) connections(s *session, req *wire.Command, role group.Role, name string, ifNone wire.Code) error {
 	described := h.members.Describe(role, name)
 	if len(described.Connections) == 0 {
@@ -75,12 +82,17 @@ func (h groupAdmin) connections(s *session, req *wire.Command, role group.Role, 
 func (h groupAdmin) readers(s *session, req *wire.Command) error {
 	name := req.Fields.Get("topic")
 	return s.later(req, func(resp *wire.Command) error {
-		groups := append([]string{}, h.members.Subscribers()[name]...)
-		if t := h.data.topics.Get(name); t != nil {
-			groups = append(groups, h.data.offsets.Readers()[t.ID]...)
-		}
-		slices.Sort(groups)
-		resp.Body = wire.Marshal(wire.GroupList{Groups: slices.Compact(groups)})
+		resp.Body = wire.Marshal(wire.GroupList{Groups: h.data.readers(name, h.members)})
 		return nil
 	})
+}
+
+// readers returns the sorted groups that subscribe to a topic, or have an offset in it.
+func (d *data) readers(topic string, members *group.Members) []string {
+	groups := append([]string{}, members.Subscribers()[topic]...)
+	if t := d.topics.Get(topic); t != nil {
+		groups = append(groups, d.offsets.Readers()[t.ID]...)
+	}
+	slices.Sort(groups)
+	return slices.Compact(groups)
 }

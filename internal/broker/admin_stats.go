@@ -122,7 +122,7 @@ func (h statsAdmin) progressIn(group string, topics ...*topic.Topic) (all wire.P
 			var p wire.QueueProgress
 			_, p.BrokerOffset = h.data.store.Bounds(t.Queue(id))
 			p.ConsumerOffset, _ = h.data.offsets.Get(group, t.Queue(id))
-			p.PullOffset = p.ConsumerOffset
+			p.PullOffset = max(p.ConsumerOffset, min(h.data.offsets.Pulled(group, t.Queue(id)), p.BrokerOffset))
 			if p.LastStoreTime, err = h.data.store.StoreTime(t.Queue(id), p.ConsumerOffset-1); err != nil {
 				return all, err
 			}

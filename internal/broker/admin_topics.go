@@ -76,7 +76,8 @@ func (h topicAdmin) delete(s *session, req *wire.Command) error {
 		queues = append(queues, t.Queue(id))
 	}
 	defer s.shared.lot.Wake(queues) // their pulls would wait for nothing
-	return h.change(s, req, func(tx *store.Tx) error { return h.data.topics.Delete(tx, name) })
+	readers := h.data.readers(name, s.shared.members)
+	return h.change(s, req, func(tx *store.Tx) error { return h.data.topics.Delete(tx, name, readers...) })
 }
 
 // change answers once the change is committed and the name servers know of it.

@@ -116,11 +116,14 @@ func (h *puller) filter(s *session, req *wire.Command, flags int32, config *wire
 }
 
 // redirect answers with where the consumer must go on from, if its group has been
-// reset or the log has lost what it had read. holding says that it may not have
-// finished with the messages before this pull.
+// reset, its topic made anew, or the log has lost what it had read. holding says that
+// it may not have finished with the messages before this pull.
 func (p *openPull) redirect(holding bool) bool {
 	name, q := p.group.Name, p.request.Queue
 	to, moved := p.data.offsets.Pulls(name, q, p.request.Offset, p.session, holding)
+	if p.session.client.TakeRestart(name, q) && p.asked > 0 {
+		to, moved = 0, true
+	}
 	if !moved && p.data.losses.Recent() {
 		to, moved = p.data.losses.Pulls(p.data.reader(name, p.members.Broadcaster(&p.session.client, name), q), p.asked)
 	}
@@ -195,6 +198,7 @@ func (p *openPull) count(result pull.Result) {
 		p.data.traffic.AddMiss()
 		return
 	}
+	p.data.offsets.NotePulled(p.group.Name, p.request.Queue, result.Next)
 	size := 0
 	for _, record := range result.Batch.Records {
 		size += len(record)

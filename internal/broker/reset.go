@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/apogee-mq/apogee/internal/broker/group"
@@ -103,14 +105,21 @@ func (h resetter) target(r resetRequest, q store.Queue) (to int64, err error) {
 	return to, err
 }
 
-// restartReaders sends the consumers that outlived a topic's deletion to the start of
-// its successor. They still hold the old one's offsets.
-func (h resetter) restartReaders(tx *store.Tx, t *topic.Topic) error {
+// restartReaders sends the consumers that may have outlived a topic's deletion to the
+// start of its successor. They still hold the old one's offsets, and one that is cut
+// off for now cannot be told from one that has stopped.
+func (h resetter) restartReaders(tx *store.Tx, t *topic.Topic, former []string) error {
 	starts := map[store.Queue]int64{}
 	for id := range t.ReadQueues {
 		starts[t.Queue(id)] = 0
 	}
-	for _, name := range h.members.Subscribers()[t.Name] {
+	h.members.RestartBroadcasters(t.Name, slices.Collect(maps.Keys(starts)))
+	groups := slices.Concat(former, h.members.Subscribers()[t.Name])
+	slices.Sort(groups)
+	for _, name := range slices.Compact(groups) {
+		if h.data.groups.Find([]byte(name)) == nil {
+			continue
+		}
 		if err := offset.Reset(tx, name, starts); err != nil {
 			return err
 		}

@@ -115,3 +115,39 @@ func TestLiveConsumerReadsARecreatedTopicFromItsStart(t *testing.T) {
 	equal(t, "an offline group's offset", p.offset(wire.QueryOffset, fields{"consumerGroup": "offline"}), 0)
 	expectPull(t, p.call(pull(0, nil)), wire.Success, 3, "a b c")
 }
+
+func TestConsumerThatWasCutOffReadsARecreatedTopicFromItsStart(t *testing.T) {
+	fs := emptyDisk()
+	s := start(t, on(fs))
+	p := s.dial()
+	p.ok(sendShort(wire.SendBatch, item("old")+item("old"), nil))
+	p.ok(commit(2, nil))
+	p.ok(commit(2, fields{"consumerGroup": "gone"}))
+	p.ok(aboutQueue(wire.DeleteTopic))
+	p.ok(request(wire.DeleteGroup, nil, fields{"groupName": "gone"}))
+
+	killed := fs.AfterKill()
+	s.stop()
+	for _, p := range []*peer{start(t, on(killed)).dial(), start(t, on(fs)).dial()} {
+		p.ok(sendShort(wire.SendBatch, item("a")+item("b")+item("c"), nil))
+		p.ok(commit(2, nil))
+		expectPull(t, p.call(pull(2, nil)), wire.PullOffsetMoved, 0, "")
+		expectPull(t, p.call(pull(0, nil)), wire.Success, 3, "a b c")
+		equal(t, "the readers", string(p.ok(aboutQueue(wire.TopicReaders)).Body), `{"groupList":["billing"]}`)
+	}
+}
+
+func TestEachBroadcasterReadsARecreatedTopicFromItsStart(t *testing.T) {
+	s := start(t)
+	one, two := s.dial(), s.dial()
+	one.ok(sendShort(wire.SendBatch, item("old")+item("old"), nil))
+	one.ok(broadcasterHeartbeat("one"))
+	two.ok(broadcasterHeartbeat("two"))
+	one.ok(aboutQueue(wire.DeleteTopic))
+	one.ok(sendShort(wire.SendBatch, item("a")+item("b")+item("c"), nil))
+	for _, p := range []*peer{one, two} {
+		expectPull(t, p.call(pull(2, nil)), wire.PullOffsetMoved, 0, "")
+		expectPull(t, p.call(pull(0, nil)), wire.Success, 3, "a b c")
+		expectPull(t, p.call(pull(2, nil)), wire.Success, 3, "c")
+	}
+}

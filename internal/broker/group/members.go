@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/wire"
@@ -18,6 +19,9 @@ type Client struct {
 	// These are guarded by Members.mu.
 	groups     map[key]struct{}
 	producerID string
+
+	restarts    sync.Map    // a set of restart
+	anyRestarts atomic.Bool // spares pulls the look-up
 }
 
 // Peer reaches a client. None of its methods waits for it.

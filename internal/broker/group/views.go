@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/apogee-mq/apogee/internal/wire"
 )
@@ -78,7 +79,39 @@ func (m *Members) Describe(role Role, group string) wire.GroupConnections {
 			}
 		}
 	}
+	slices.SortFunc(d.Connections, func(a, b wire.Connection) int { return cmp.Compare(a.ClientID, b.ClientID) })
 	return d
+}
+
+// Consumers returns a group's members by id; of two with one id, the last heard from.
+func (m *Members) Consumers(group string) map[string]Peer {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	peers, heard := map[string]Peer{}, map[string]time.Time{}
+	for c, member := range m.groups[key{Consumer, group}] {
+		if id := member.ClientID; !member.seen.Before(heard[id]) {
+			peers[id], heard[id] = c.Peer, member.seen
+		}
+	}
+	return peers
+}
+
+// Producers lists the members of every producer group.
+func (m *Members) Producers() wire.ProducerTable {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	groups := map[string][]wire.ProducerInfo{}
+	for k, members := range m.groups {
+		if k.role != Producer {
+			continue
+		}
+		for _, p := range members {
+			groups[k.name] = append(groups[k.name], wire.ProducerInfo{
+				ClientID: p.ClientID, Address: p.Address, Language: p.Language, Version: p.Version, LastHeard: p.seen.UnixMilli(),
+			})
+		}
+	}
+	return wire.ProducerTable{Groups: groups}
 }
 
 // Subscribers returns, for each topic, the groups whose members share its messages.

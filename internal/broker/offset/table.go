@@ -32,6 +32,7 @@ type Table struct {
 	mu       sync.Mutex
 	logged   byGroup
 	unlogged byGroup
+	pulled   byGroup
 	// rewound has the position of each group's last entry that lowered or deleted offsets.
 	rewound   map[string]int64
 	resets    map[groupQueue]reset
@@ -41,7 +42,7 @@ type Table struct {
 
 // NewTable returns an empty table.
 func NewTable() *Table {
-	return &Table{logged: byGroup{}, unlogged: byGroup{}, rewound: map[string]int64{}, resets: map[groupQueue]reset{}}
+	return &Table{logged: byGroup{}, unlogged: byGroup{}, pulled: byGroup{}, rewound: map[string]int64{}, resets: map[groupQueue]reset{}}
 }
 
 // Commit sets an offset, which the next Log writes, unless a reset is pending.
@@ -151,7 +152,7 @@ func (t *Table) dropTopic(topic store.TopicID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	maps.DeleteFunc(t.resets, func(key groupQueue, _ reset) bool { return key.queue.Topic == topic })
-	for _, all := range []byGroup{t.logged, t.unlogged} {
+	for _, all := range []byGroup{t.logged, t.unlogged, t.pulled} {
 		for group, offsets := range all {
 			for q := range offsets {
 				if q.Topic == topic {
@@ -201,6 +202,7 @@ func (t *Table) load(encoded []byte, position int64) {
 		if len(rows) == 0 {
 			delete(t.logged, group)
 			delete(t.unlogged, group)
+			delete(t.pulled, group)
 			maps.DeleteFunc(t.resets, func(key groupQueue, _ reset) bool { return key.group == group })
 			t.rewound[group] = position
 		}
@@ -226,6 +228,7 @@ func (t *Table) set(group string, q store.Queue, offset, position int64) {
 	rewinds := isReset || offset < t.logged[group][q]
 	if rewinds {
 		t.rewound[group] = max(t.rewound[group], position)
+		t.pulled.remove(group, q)
 	}
 	t.logged.set(group, q, offset)
 	if pending, ok := t.unlogged[group][q]; ok && (pending == offset || !t.logging && (rewinds || pending < offset)) {

@@ -25,6 +25,14 @@ var reserved = []string{
 	AbandonedName, "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT",
 }
 
+// System returns the sorted names of the topics that no application owns, given those
+// that follow from the broker's config, of which some may be empty.
+func System(configured ...string) []string {
+	names := slices.Concat(configured, reserved, []string{wire.TemplateTopic, "RMQ_SYS_TRACE_TOPIC"})
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}
+
 // Plain returns the config of a topic that can be read and written.
 func Plain(name string, queues int32) wire.TopicConfig {
 	return wire.TopicConfig{Name: name, ReadQueues: queues, WriteQueues: queues, Perm: readWrite, FilterType: "SINGLE_TAG"}

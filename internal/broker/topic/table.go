@@ -6,6 +6,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/apogee-mq/apogee/internal/store"
@@ -41,15 +42,16 @@ type Table struct {
 	lastID   store.TopicID
 	version  wire.DataVersion
 	observer Observer
-	// deleted has names that consumers may still know under an older id.
-	deleted   map[string]bool
-	recreated func(*store.Tx, *Topic) error
+	// deleted has names that consumers may still know under an older id, with the
+	// groups that were reading each.
+	deleted   map[string][]string
+	recreated func(*store.Tx, *Topic, []string) error
 }
 
 // NewTable returns an empty table. Its versions differ from those of a table that
 // was made at another time, given in ms.
 func NewTable(now int64) *Table {
-	return &Table{byName: map[string]*Topic{}, byID: map[store.TopicID]*Topic{}, version: wire.DataVersion{Timestamp: now}, deleted: map[string]bool{}}
+	return &Table{byName: map[string]*Topic{}, byID: map[store.TopicID]*Topic{}, version: wire.DataVersion{Timestamp: now}, deleted: map[string][]string{}}
 }
 
 // Observe sets the observer of later changes.
@@ -60,8 +62,10 @@ func (t *Table) Observe(observer Observer) {
 }
 
 // OnRecreate has a function called within each update that creates a topic which
-// this process has seen deleted. Set it before any update.
-func (t *Table) OnRecreate(recreated func(*store.Tx, *Topic) error) { t.recreated = recreated }
+// was deleted, with the readers given to Delete. Set it before any update.
+func (t *Table) OnRecreate(recreated func(tx *store.Tx, t *Topic, readers []string) error) {
+	t.recreated = recreated
+}
 
 // Touch changes the table's version, for a change to how its topics are announced.
 func (t *Table) Touch() {
@@ -105,7 +109,8 @@ func (t *Table) All() wire.TopicTable {
 // Put creates or changes a topic.
 func (t *Table) Put(tx *store.Tx, config wire.TopicConfig) (*Topic, error) {
 	t.mu.RLock()
-	old, id, wasDeleted := t.byName[config.Name], t.lastID+1, t.deleted[config.Name]
+	old, id := t.byName[config.Name], t.lastID+1
+	readers, wasDeleted := t.deleted[config.Name]
 	t.mu.RUnlock()
 	if old != nil {
 		if id = old.ID; reflect.DeepEqual(old.TopicConfig, config) {
@@ -114,7 +119,7 @@ func (t *Table) Put(tx *store.Tx, config wire.TopicConfig) (*Topic, error) {
 	}
 	err := write(tx, id, config)
 	if err == nil && wasDeleted && t.recreated != nil {
-		err = t.recreated(tx, t.ByID(id))
+		err = t.recreated(tx, t.ByID(id), readers)
 	}
 	return t.ByID(id), err
 }
@@ -136,10 +141,11 @@ func write(tx *store.Tx, id store.TopicID, config wire.TopicConfig) error {
 	return tx.Append(store.KindTopic, append(store.AppendTopicID(nil, id), wire.Marshal(config)...))
 }
 
-// Delete deletes a topic with its messages and offsets, if it exists.
-func (t *Table) Delete(tx *store.Tx, name string) error {
+// Delete deletes a topic with its messages and offsets, if it exists. The names of
+// the groups that read it follow its id in the entry, with spaces between them.
+func (t *Table) Delete(tx *store.Tx, name string, readers ...string) error {
 	if old := t.Get(name); old != nil {
-		return tx.Append(store.KindDropTopic, store.AppendTopicID(nil, old.ID))
+		return tx.Append(store.KindDropTopic, append(store.AppendTopicID(nil, old.ID), strings.Join(readers, " ")...))
 	}
 	return nil
 }
@@ -149,16 +155,16 @@ func (t *Table) Apply(e store.Entry) error {
 	if e.Kind != store.KindTopic && e.Kind != store.KindDropTopic {
 		return nil
 	}
-	id, config := store.CutTopicID(e.Payload)
+	id, rest := store.CutTopicID(e.Payload)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.version.Counter++
 	if e.Kind == store.KindDropTopic {
-		t.remove(id)
+		t.remove(id, strings.Fields(string(rest)))
 		return nil
 	}
 	topic := &Topic{ID: id}
-	if err := json.Unmarshal(config, &topic.TopicConfig); err != nil {
+	if err := json.Unmarshal(rest, &topic.TopicConfig); err != nil {
 		return err
 	}
 	t.add(topic)
@@ -176,14 +182,14 @@ func (t *Table) add(topic *Topic) {
 	t.byName[topic.Name], t.byID[topic.ID], t.lastID = topic, topic, max(t.lastID, topic.ID)
 }
 
-func (t *Table) remove(id store.TopicID) {
+func (t *Table) remove(id store.TopicID, readers []string) {
 	if old := t.byID[id]; old != nil {
 		delete(t.byID, id)
 		delete(t.byName, old.Name)
 		if len(t.deleted) >= maxDeleted {
 			clear(t.deleted)
 		}
-		t.deleted[old.Name] = true
+		t.deleted[old.Name] = readers
 		if t.observer != nil {
 			t.observer.TopicDeleted(old.Name, t.version)
 		}
@@ -191,15 +197,17 @@ func (t *Table) remove(id store.TopicID) {
 }
 
 type snapshot struct {
-	LastID store.TopicID `json:"lastId"`
-	Topics []*Topic      `json:"topics"`
+	LastID  store.TopicID       `json:"lastId"`
+	Topics  []*Topic            `json:"topics"`
+	Deleted map[string][]string `json:"deleted,omitempty"` // only those that had readers
 }
 
 // Snapshot implements store.State.
 func (t *Table) Snapshot() func() []byte {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	s := snapshot{t.lastID, slices.Collect(maps.Values(t.byID))}
+	s := snapshot{t.lastID, slices.Collect(maps.Values(t.byID)), maps.Clone(t.deleted)}
+	maps.DeleteFunc(s.Deleted, func(_ string, readers []string) bool { return len(readers) == 0 })
 	return func() []byte { return wire.Marshal(s) }
 }
 
@@ -212,6 +220,7 @@ func (t *Table) Restore(encoded []byte) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.lastID = s.LastID
+	maps.Copy(t.deleted, s.Deleted)
 	for _, topic := range s.Topics {
 		t.add(topic)
 	}

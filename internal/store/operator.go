@@ -1,0 +1,27 @@
+package store
+
+import "github.com/apogee-mq/apogee/internal/store/index"
+
+// This file has what only an operator asks of the store. It may wait for the disk.
+
+// Locations returns where a queue's messages are, from one offset up to another, both
+// within its Bounds. One that damage has taken has the zero Location.
+func (s *Store) Locations(q Queue, from, to int64) (all []index.Location, err error) {
+	for next := from; next < to && err == nil; next = from + int64(len(all)) {
+		all, err = s.index.Locate(all, q, next, to, true)
+	}
+	return all, err
+}
+
+// RemoveExpired applies retention now, whatever the hour, until stop is closed. It
+// must have returned before Close.
+func (s *Store) RemoveExpired(stop <-chan struct{}) {
+	s.janitor.work(func() {
+		anyHour := *s.janitor.retention
+		anyHour.policy.Hours = make([]int, 24)
+		for hour := range anyHour.policy.Hours {
+			anyHour.policy.Hours[hour] = hour
+		}
+		anyHour.clean(stop, false)
+	})
+}
