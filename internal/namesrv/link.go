@@ -67,16 +67,21 @@ func (l *link) run(ctx context.Context) {
 			l.downSince = time.Now()
 			l.config.Logger.Warn("not registered with a name server; trying until it answers", "namesrv", l.nameServer, "cause", err)
 		}
-		select {
-		case <-ctx.Done():
+		if pauseBeforeRedial(ctx, l.downSince); ctx.Err() != nil {
 			return
-		case <-time.After(min(max(time.Since(l.downSince)/redialDivisor, minRedial), maxRedial)):
 		}
 	}
 }
 
+func pauseBeforeRedial(ctx context.Context, downSince time.Time) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(min(max(time.Since(downSince)/redialDivisor, minRedial), maxRedial)):
+	}
+}
+
 func (l *link) connectAndServe(ctx context.Context) (err error) {
-	if l.conn, err = l.connect(ctx); err != nil {
+	if l.conn, err = connect(ctx, l.config.Dialer, l.nameServer); err != nil {
 		return err
 	}
 	l.line.set(l.conn)
@@ -94,14 +99,14 @@ func (l *link) connectAndServe(ctx context.Context) (err error) {
 
 // connect learns whose name server it is from a request that all of them answer.
 // Stock 4 leaves one that it does not know without a response.
-func (l *link) connect(ctx context.Context) (connection, error) {
+func connect(ctx context.Context, dialer remoting.Dialer, address string) (connection, error) {
 	dialCtx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	conn, err := remoting.Dial(dialCtx, l.config.Dialer, l.nameServer, nil)
+	conn, err := remoting.Dial(dialCtx, dialer, address, nil)
 	if err != nil {
 		return connection{}, err
 	}
-	resp, err := connection{Conn: conn}.call(ctx, wire.NewRequest(wire.GetClusterInfo, wire.FieldApogee, "true"))
+	resp, err := connection{Conn: conn}.call(ctx, wire.NewRequest(wire.GetClusterInfo, wire.FieldApogee, "true", fieldOwnOnly, "true"))
 	if err != nil {
 		conn.Close()
 		return connection{}, err

@@ -113,10 +113,11 @@ func (t *table) master(name string) (contact, bool) {
 	return contact{}, false
 }
 
-func (t *table) topicNames() []string {
+// topicNames lists the topics of one cluster, or of all if cluster is empty.
+func (t *table) topicNames(cluster string) []string {
 	var sets []*topicSet
 	for g := range t.groups() {
-		if lead := g.lead(); lead != nil {
+		if lead := g.lead(); lead != nil && (cluster == "" || lead.cluster == cluster) {
 			sets = append(sets, lead.topics)
 		}
 	}

@@ -148,7 +148,7 @@ func (m *model) check(t *rapid.T, tab *table) {
 			routed = append(routed, topic)
 		}
 	}
-	if got := tab.topicNames(); !slices.Equal(got, routed) {
+	if got := tab.topicNames(""); !slices.Equal(got, routed) {
 		t.Fatalf("the topics are %v; want %v", got, routed)
 	}
 	for _, name := range modelGroups {

@@ -2,17 +2,20 @@ package namesrv
 
 import "github.com/apogee-mq/apogee/internal/wire"
 
+// countFields name the field in which a response counts the topics changed.
+var countFields = map[wire.Code]string{wire.WipeWritePerm: "wipeTopicCount", wire.AddWritePerm: "addTopicCount"}
+
 func (s *session) wipeWritePerm(req, resp *wire.Command) error {
-	return s.overridePerm(req, resp, "wipeTopicCount", func(p wire.Perm) wire.Perm { return p &^ wire.PermWrite })
+	return s.overridePerm(req, resp, func(p wire.Perm) wire.Perm { return p &^ wire.PermWrite })
 }
 
 func (s *session) addWritePerm(req, resp *wire.Command) error {
-	return s.overridePerm(req, resp, "addTopicCount", func(wire.Perm) wire.Perm { return wire.PermRead | wire.PermWrite })
+	return s.overridePerm(req, resp, func(wire.Perm) wire.Perm { return wire.PermRead | wire.PermWrite })
 }
 
-func (s *session) overridePerm(req, resp *wire.Command, countField string, change func(wire.Perm) wire.Perm) error {
+func (s *session) overridePerm(req, resp *wire.Command, change func(wire.Perm) wire.Perm) error {
 	args := req.Args()
-	name := args.String("brokerName")
+	name, countField := args.String("brokerName"), countFields[req.Code]
 	if args.Err() != nil {
 		return args.Err()
 	}

@@ -5,12 +5,14 @@ package namesrv
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"net"
 	"sync"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wire"
 )
 
 // Config configures Serve. Its zero value works.
@@ -26,6 +28,16 @@ type Config struct {
 	// running brokers to come back. It ends early when the brokers are starting
 	// too. Leave it zero when they share the process.
 	Warmup time.Duration
+	// MergeFrom holds the host:port of other name servers, Apogee's or stock's.
+	// Clients are served the union of their routes and this one's.
+	MergeFrom []string
+	// Dialer reaches those. It defaults to a plain net.Dialer.
+	Dialer remoting.Dialer
+	// Screen, if set, checks each request first.
+	Screen remoting.Screen
+	// Extra serves further requests. Each function fills in the response, or
+	// returns why it cannot, without waiting.
+	Extra  map[wire.Code]func(req, resp *wire.Command) error
 	Logger *slog.Logger
 }
 
@@ -37,8 +49,13 @@ type Server struct {
 	watches  *watchDesk
 	settings settings
 	conns    *remoting.Server
-	stop     chan struct{}
-	running  sync.WaitGroup
+
+	merger        *merger // nil without MergeFrom
+	mergedWatches *watchDesk
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
 }
 
 // Serve starts a name server on listener, which it owns from now on.
@@ -46,12 +63,20 @@ func Serve(config Config, listener net.Listener) *Server {
 	config.BrokerTimeout = cmp.Or(config.BrokerTimeout, 120*time.Second)
 	config.ScanInterval = min(cmp.Or(config.ScanInterval, maxScanInterval), maxScanInterval)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	s := &Server{config: config, stop: make(chan struct{})}
+	if config.Dialer == nil {
+		config.Dialer = new(net.Dialer)
+	}
+	s := &Server{config: config}
+	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.routes = routeDesk{table: &s.table, warmup: warmup{start: time.Now(), period: config.Warmup}}
 	s.table.changes.filled = make(chan struct{}, 1)
-	s.watches = newWatchDesk(s.routes.settledRoute)
+	s.watches, s.mergedWatches = newWatchDesk(s.routes.settledRoute), newWatchDesk(s.mergedRoute)
+	if len(config.MergeFrom) > 0 {
+		s.merger = startMerger(s.ctx, &s.config, &s.table.changes, s.mergedWatches.watched)
+	}
 	s.conns = remoting.Serve(remoting.ServerConfig{
 		Open:        func(conn *remoting.Conn) remoting.Session { return &session{server: s, conn: conn} },
+		Screen:      config.Screen,
 		IdleTimeout: config.IdleTimeout,
 		Logger:      config.Logger,
 	}, listener)
@@ -61,9 +86,19 @@ func Serve(config Config, listener net.Listener) *Server {
 
 // Close closes every connection and waits for the server's goroutines.
 func (s *Server) Close() {
-	close(s.stop)
+	s.stop()
 	s.conns.Close()
 	s.running.Wait()
+	if s.merger != nil {
+		s.merger.running.Wait()
+	}
+}
+
+func (s *Server) mergedRoute(topic string) (route wire.Route, known bool) {
+	if route, known = s.routes.settledRoute(topic); !known {
+		return route, false
+	}
+	return s.merger.mirrored(topic, route)
 }
 
 func (s *Server) keepTime() {
@@ -72,7 +107,7 @@ func (s *Server) keepTime() {
 	coldStartOver, warmupOver := time.After(coldStartHold), time.After(s.config.Warmup)
 	for {
 		select {
-		case <-s.stop:
+		case <-s.ctx.Done():
 			return
 		case <-coldStartOver:
 			s.routes.review()
@@ -81,7 +116,9 @@ func (s *Server) keepTime() {
 			s.routes.review()
 			s.table.changes.addAll()
 		case <-s.table.changes.filled:
-			s.watches.review(s.table.changes.take())
+			topics, all := s.table.changes.take()
+			s.watches.review(topics, all)
+			s.mergedWatches.review(topics, all)
 		case <-scan.C:
 			silent := s.table.expire(time.Now())
 			s.logRemoved(silent, "it has been silent for too long")
@@ -93,11 +130,7 @@ func (s *Server) keepTime() {
 }
 
 func (s *Server) logRemoved(brokers []contact, cause string) {
-	select {
-	case <-s.stop: // it is we who are leaving
-	default:
-		for _, b := range brokers {
-			s.config.Logger.Info("broker left the routes", "broker", b.name, "id", b.id, "address", b.address, "cause", cause)
-		}
+	for _, b := range brokers {
+		s.config.Logger.Info("broker left the routes", "broker", b.name, "id", b.id, "address", b.address, "cause", cause)
 	}
 }

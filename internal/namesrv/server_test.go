@@ -221,3 +221,12 @@ func TestSettings(t *testing.T) {
 	expect(t, conn, request(wire.GetKV, "a", ""), wire.NotFound)
 	expect(t, conn, request(wire.PutKV, "b", half), wire.Success)
 }
+
+func TestExtraRequestsAreServed(t *testing.T) {
+	const code = 9999
+	conn := dial(t, serve(t, Config{Extra: map[wire.Code]func(req, resp *wire.Command) error{
+		code: func(_, _ *wire.Command) error { return wire.Errorf(wire.NotFound, "asked") },
+	}}))
+	expect(t, conn, wire.NewRequest(code), wire.NotFound)
+	expect(t, conn, wire.NewRequest(code-1), wire.NotSupported)
+}

@@ -1,6 +1,8 @@
 package namesrv
 
 import (
+	"time"
+
 	"github.com/apogee-mq/apogee/internal/remoting"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
@@ -10,6 +12,7 @@ type session struct {
 	server     *Server
 	conn       *remoting.Conn
 	registered bool
+	ownOnly    bool   // see fieldOwnOnly
 	refusal    string // the last one logged
 }
 
@@ -25,6 +28,8 @@ var handlers = map[wire.Code]func(s *session, req, resp *wire.Command) error{
 	wire.AddWritePerm:       (*session).addWritePerm,
 	wire.GetClusterInfo:     (*session).clusterInfo,
 	wire.ListTopics:         (*session).listTopics,
+	wire.ClusterTopics:      (*session).clusterTopics,
+	wire.SystemTopics:       (*session).systemTopics,
 	wire.DeleteRoute:        (*session).deleteRoute,
 	wire.PutKV:              (*session).putSetting,
 	wire.GetKV:              (*session).getSetting,
@@ -46,18 +51,28 @@ func (s *session) Handle(req *wire.Command) {
 		}
 		resp.Fail(err)
 	} else if handle, ok := handlers[req.Code]; !ok {
-		resp.Fail(remoting.Unsupported(req))
+		s.extra(req, resp)
 	} else if err := handle(s, req, resp); err != nil {
 		resp.Fail(err)
 	}
-	s.conn.Respond(resp)
+	s.respond(req, resp)
+}
+
+func (s *session) extra(req, resp *wire.Command) {
+	if handle, ok := s.server.config.Extra[req.Code]; !ok {
+		resp.Fail(remoting.Unsupported(req))
+	} else if err := handle(req, resp); err != nil {
+		resp.Fail(err)
+	}
 }
 
 func (s *session) Drained() {}
 
 func (s *session) Closed() {
 	s.server.watches.disconnect(s.conn)
-	if s.registered {
+	s.server.mergedWatches.disconnect(s.conn)
+	// When it is we who are leaving, the last clients must not hear that the brokers are gone.
+	if s.registered && s.server.ctx.Err() == nil {
 		s.server.logRemoved(s.server.table.disconnect(s.conn), "its connection closed")
 	}
 }
@@ -66,11 +81,15 @@ func isNative(req *wire.Command) bool { return req.Fields.Get(wire.FieldApogee) 
 
 func (s *session) route(req, resp *wire.Command) error {
 	args := req.Args()
-	topic := args.String("topic")
-	if args.Err() == nil {
-		s.server.routes.lookUp(routeLookup{topic, isNative(req), s.conn, resp})
+	lookup := routeLookup{args.String("topic"), isNative(req), s.conn, resp}
+	if args.Err() != nil {
+		return args.Err()
 	}
-	return args.Err()
+	if m := s.merging(); m != nil && len(lookup.topic) <= maxParkedName {
+		return s.mergeRoute(m, lookup)
+	}
+	s.server.routes.lookUp(lookup)
+	return nil
 }
 
 func (s *session) watch(req, resp *wire.Command) error {
@@ -78,25 +97,13 @@ func (s *session) watch(req, resp *wire.Command) error {
 	if err != nil {
 		return err
 	}
-	return s.server.watches.park(s.conn, asked, resp)
-}
-
-func (s *session) clusterInfo(req, resp *wire.Command) error {
-	info := s.server.table.clusterInfo()
-	if isNative(req) {
-		resp.Fields.Add(wire.FieldApogee, "true")
-	} else {
-		for name, g := range info.Groups {
-			info.Groups[name] = forStock(g)
+	if m := s.merging(); m != nil {
+		if err := m.wanted.add(asked.Digests, time.Now()); err != nil {
+			return err
 		}
+		return s.server.mergedWatches.park(s.conn, asked, resp)
 	}
-	resp.Body = wire.Marshal(info)
-	return nil
-}
-
-func (s *session) listTopics(_, resp *wire.Command) error {
-	resp.Body = wire.Marshal(wire.TopicList{Topics: s.server.table.topicNames()})
-	return nil
+	return s.server.watches.park(s.conn, asked, resp)
 }
 
 func (s *session) deleteRoute(req, _ *wire.Command) error {

@@ -13,6 +13,9 @@ import (
 const (
 	fieldScope       = "apogeeScope"       // see scope
 	fieldJustStarted = "apogeeJustStarted" // see warmup
+	// fieldOwnOnly, in GetClusterInfo, turns merging off for the connection. Name
+	// servers that merge one another would otherwise keep a dead broker's route alive.
+	fieldOwnOnly = "apogeeOwnOnly"
 )
 
 var digestSeed = maphash.MakeSeed()

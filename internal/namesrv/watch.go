@@ -173,6 +173,12 @@ func (d *watchDesk) release(w *watch) {
 	}
 }
 
+func (d *watchDesk) watched() []string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Collect(maps.Keys(d.topics))
+}
+
 // disconnect drops the watches of a connection that has closed.
 func (d *watchDesk) disconnect(conn *remoting.Conn) {
 	d.mu.Lock()

@@ -14,6 +14,13 @@ const WatchRoutes Code = 9002
 // group's Epoch and StandIn. Apogee's name servers echo it, with NoTopic too.
 const FieldApogee = "apogee"
 
+// FieldMerging is "true" where a name server answers such a GetClusterInfo with
+// the brokers of other name servers too.
+const FieldMerging = "apogeeMerging"
+
+// ClusterTopics is answered with the TopicList of the cluster in the field cluster.
+const ClusterTopics Code = 224
+
 // The limits of a RouteWatch.
 const (
 	MaxWatchedTopics = 10_000

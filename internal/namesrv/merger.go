@@ -1,0 +1,124 @@
+package namesrv
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// maxMerging bounds the requests that are waiting for sources.
+const maxMerging = 10_000
+
+// merger adds what other name servers know to this one's answers. Requests are
+// passed on as they come, so no route outlives its source's word for it.
+type merger struct {
+	sources []*source
+	wanted  wantedTopics
+	slots   chan struct{}
+	ctx     context.Context
+	running sync.WaitGroup
+}
+
+func startMerger(ctx context.Context, config *Config, changes *changeSet, watched func() []string) *merger {
+	m := &merger{ctx: ctx, slots: make(chan struct{}, maxMerging)}
+	wanted := func() []string { return m.wanted.renew(watched(), time.Now()) }
+	for _, address := range config.MergeFrom {
+		s := &source{address: address, config: config, mirror: newMirror(wanted, changes), dialed: make(chan struct{})}
+		m.sources = append(m.sources, s)
+		m.running.Go(func() { s.run(ctx) })
+	}
+	return m
+}
+
+// spawn runs work that waits for sources.
+func (m *merger) spawn(work func()) error {
+	select {
+	case m.slots <- struct{}{}:
+	default:
+		return wire.Errorf(wire.SystemBusy, "%d requests are waiting for other name servers; try again", maxMerging)
+	}
+	m.running.Go(func() {
+		defer func() { <-m.slots }()
+		work()
+	})
+	return nil
+}
+
+// answer is one source's response, or why there is none.
+type answer struct {
+	source *source
+	resp   *wire.Command
+	err    error
+}
+
+func (a answer) failure() error {
+	return fmt.Errorf("the name server %s: %w", a.source.address, a.err)
+}
+
+func (m *merger) gather(req *wire.Command) []answer {
+	ctx, cancel := context.WithTimeout(m.ctx, sourceTimeout)
+	defer cancel()
+	answers := make([]answer, len(m.sources))
+	var asking sync.WaitGroup
+	for i, s := range m.sources {
+		asking.Go(func() {
+			resp, err := s.ask(ctx, req)
+			answers[i] = answer{s, resp, err}
+		})
+	}
+	asking.Wait()
+	return answers
+}
+
+// collect reads each source's response. The error, if any, says why finding
+// nothing in them would not mean that there is nothing: a client that is told
+// of no route forgets its own, or creates the topic again.
+func (m *merger) collect(req *wire.Command, read func(*source, *wire.Command) error) (doubt error) {
+	var failures []error
+	onlyAbsences := true
+	for _, a := range m.gather(req) {
+		if a.err == nil {
+			a.err = read(a.source, a.resp)
+		}
+		if a.err != nil {
+			failures, onlyAbsences = append(failures, a.failure()), onlyAbsences && errors.Is(a.err, errDown)
+		}
+	}
+	if onlyAbsences && len(failures) < len(m.sources) {
+		return nil
+	}
+	return wire.Errorf(wire.SystemError, "this name server merges the routes of others, and lacks their answer: %v", errors.Join(failures...))
+}
+
+func (m *merger) lookUp(topic string, own wire.Route) (wire.Route, error) {
+	routes := []wire.Route{own}
+	doubt := m.collect(routeRequest(topic), func(s *source, resp *wire.Command) error {
+		route, err := readRoute(resp)
+		if err == nil {
+			s.mirror.compare(topic, route)
+			routes = append(routes, route)
+		}
+		return err
+	})
+	if merged := wire.MergeRoutes(routes...); len(merged.Queues) > 0 {
+		return merged, nil
+	}
+	return wire.Route{}, doubt
+}
+
+// mirrored is lookUp for watchers, and does not wait.
+func (m *merger) mirrored(topic string, own wire.Route) (_ wire.Route, known bool) {
+	routes, anyUp, known := []wire.Route{own}, false, true
+	for _, s := range m.sources {
+		route, up, asked := s.mirror.route(topic)
+		routes, anyUp, known = append(routes, route), anyUp || up, known && (asked || !up)
+	}
+	if !known || !anyUp && len(own.Queues) == 0 {
+		return wire.Route{}, false
+	}
+	return wire.MergeRoutes(routes...), true
+}

@@ -1,0 +1,60 @@
+package namesrv
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+func (s *session) clusterInfo(req, resp *wire.Command) error {
+	s.ownOnly = s.ownOnly || req.Fields.Get(fieldOwnOnly) != ""
+	if isNative(req) {
+		resp.Fields.Add(wire.FieldApogee, "true")
+	}
+	info := s.server.table.clusterInfo()
+	if s.merging() != nil {
+		resp.Body = wire.Marshal(info) // combineInfo needs the epochs
+	} else {
+		resp.Body = encodeInfo(info, req)
+	}
+	return nil
+}
+
+func encodeInfo(info wire.ClusterInfo, req *wire.Command) []byte {
+	if !isNative(req) {
+		for name, g := range info.Groups {
+			info.Groups[name] = forStock(g)
+		}
+	}
+	return wire.Marshal(info)
+}
+
+func (s *session) listTopics(_, resp *wire.Command) error {
+	resp.Body = wire.Marshal(wire.TopicList{Topics: s.server.table.topicNames("")})
+	return nil
+}
+
+func (s *session) clusterTopics(req, resp *wire.Command) error {
+	args := req.Args()
+	resp.Body = wire.Marshal(wire.TopicList{Topics: s.server.table.topicNames(args.String("cluster"))})
+	return args.Err()
+}
+
+// systemTopics names the topics that brokers make for their cluster and their group.
+func (s *session) systemTopics(_, resp *wire.Command) error {
+	info := s.server.table.clusterInfo()
+	list := wire.SystemTopicList{TopicList: wire.TopicList{Topics: []string{}}}
+	for _, cluster := range slices.Sorted(maps.Keys(info.Clusters)) {
+		list.Topics = append(append(list.Topics, cluster), info.Clusters[cluster]...)
+	}
+	for _, g := range info.Groups {
+		for id, address := range g.Addresses {
+			if list.Broker == "" || id == wire.MasterID {
+				list.Broker = address
+			}
+		}
+	}
+	resp.Body = wire.Marshal(list)
+	return nil
+}

@@ -1,0 +1,161 @@
+package namesrv
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// combiners finish a response, which holds this name server's own answer, with
+// the sources' answers to the same request.
+var combiners = map[wire.Code]func(m *merger, req, resp *wire.Command) error{
+	wire.GetClusterInfo: (*merger).combineInfo,
+	wire.ListTopics:     (*merger).combineTopics,
+	wire.ClusterTopics:  (*merger).combineTopics,
+	wire.SystemTopics:   (*merger).combineTopics,
+	wire.GetKV:          (*merger).combineSetting,
+	wire.PutKV:          (*merger).passOn,
+	wire.DeleteKV:       (*merger).passOn,
+	wire.DeleteRoute:    (*merger).passOn,
+	wire.WipeWritePerm:  (*merger).passOn,
+	wire.AddWritePerm:   (*merger).passOn,
+}
+
+// merging returns nil where the session is served from the table alone.
+func (s *session) merging() *merger {
+	if s.ownOnly {
+		return nil
+	}
+	return s.server.merger
+}
+
+// respond sends a handler's response, after merging if there is any to do.
+func (s *session) respond(req, resp *wire.Command) {
+	m, combine := s.merging(), combiners[req.Code]
+	if m == nil || combine == nil || resp.Code != wire.Success && resp.Code != wire.NotFound {
+		s.conn.Respond(resp)
+		return
+	}
+	passed := wire.NewRequest(req.Code)
+	passed.Fields = req.Clone().Fields
+	err := m.spawn(func() {
+		if err := combine(m, passed, resp); err != nil {
+			resp.Fail(err)
+		}
+		s.conn.Respond(resp)
+	})
+	if err != nil {
+		s.conn.Respond(resp.Fail(err))
+	}
+}
+
+func (s *session) mergeRoute(m *merger, l routeLookup) error {
+	return m.spawn(func() {
+		own, _ := s.server.table.route(l.topic)
+		switch route, err := m.lookUp(l.topic, own); {
+		case err != nil:
+			l.conn.Respond(l.resp.Fail(err))
+		case len(route.Queues) > 0:
+			l.respond(route)
+		default:
+			s.server.routes.lookUp(l) // which knows about the warm-up
+		}
+	})
+}
+
+func readBody(resp *wire.Command, body any) error {
+	if err := resp.Err(); err != nil {
+		return err
+	}
+	return wire.Unmarshal(resp.Body, body)
+}
+
+func (m *merger) combineInfo(req, resp *wire.Command) error {
+	views := map[string][]wire.BrokerGroup{}
+	read := func(_ *source, resp *wire.Command) error {
+		var info wire.ClusterInfo
+		err := readBody(resp, &info)
+		for name, g := range info.Groups {
+			views[name] = append(views[name], g)
+		}
+		return err
+	}
+	if err := read(nil, resp); err != nil {
+		return err
+	}
+	if doubt := m.collect(wire.NewRequest(wire.GetClusterInfo, wire.FieldApogee, "true"), read); doubt != nil && len(views) == 0 {
+		return doubt
+	}
+	info := wire.ClusterInfo{Groups: map[string]wire.BrokerGroup{}, Clusters: map[string][]string{}}
+	for _, name := range slices.Sorted(maps.Keys(views)) {
+		g := wire.MergeGroups(views[name])
+		info.Groups[name], info.Clusters[g.Cluster] = g, append(info.Clusters[g.Cluster], name)
+	}
+	resp.Body = encodeInfo(info, req)
+	if isNative(req) {
+		resp.Fields.Add(wire.FieldMerging, "true")
+	}
+	return nil
+}
+
+func (m *merger) combineTopics(req, resp *wire.Command) error {
+	union := wire.SystemTopicList{TopicList: wire.TopicList{Topics: []string{}}}
+	read := func(_ *source, resp *wire.Command) error {
+		var list wire.SystemTopicList
+		err := readBody(resp, &list)
+		union.Topics, union.Broker = append(union.Topics, list.Topics...), cmp.Or(union.Broker, list.Broker)
+		return err
+	}
+	if err := read(nil, resp); err != nil {
+		return err
+	}
+	if doubt := m.collect(req, read); doubt != nil && len(union.Topics) == 0 {
+		return doubt
+	}
+	slices.Sort(union.Topics)
+	union.Topics = slices.Compact(union.Topics)
+	resp.Body = wire.Marshal(union)
+	return nil
+}
+
+func (m *merger) combineSetting(req, resp *wire.Command) error {
+	if resp.Code == wire.Success {
+		return nil
+	}
+	for _, a := range m.gather(req) {
+		if a.err == nil && a.resp.Code == wire.Success {
+			resp.Code, resp.Remark = wire.Success, ""
+			resp.Fields.Add("value", a.resp.Fields.Get("value"))
+			break
+		}
+	}
+	return nil
+}
+
+// passOn makes a change on every source. Of the counts that come back it keeps the highest.
+func (m *merger) passOn(req, resp *wire.Command) error {
+	var failures []error
+	field := countFields[req.Code]
+	count, _ := strconv.Atoi(resp.Fields.Get(field))
+	for _, a := range m.gather(req) {
+		if a.err == nil {
+			theirs, _ := strconv.Atoi(a.resp.Fields.Get(field))
+			count, a.err = max(count, theirs), a.resp.Err()
+		}
+		if a.err != nil {
+			failures = append(failures, a.failure())
+		}
+	}
+	if len(failures) > 0 {
+		return wire.Errorf(wire.SystemError, "the change did not reach every name server that this one merges; repeat it when it can: %v", errors.Join(failures...))
+	}
+	if field != "" {
+		resp.Fields = wire.Fields{}
+		resp.Fields.AddInt(field, int64(count))
+	}
+	return nil
+}
