@@ -17,11 +17,13 @@ func (s *Store) Locations(q Queue, from, to int64) (all []index.Location, err er
 // must have returned before Close.
 func (s *Store) RemoveExpired(stop <-chan struct{}) {
 	s.janitor.work(func() {
-		anyHour := *s.janitor.retention
-		anyHour.policy.Hours = make([]int, 24)
-		for hour := range anyHour.policy.Hours {
-			anyHour.policy.Hours[hour] = hour
+		policy := s.janitor.retention.policy()
+		policy.Hours = make([]int, 24)
+		for hour := range policy.Hours {
+			policy.Hours[hour] = hour
 		}
+		anyHour := *s.janitor.retention
+		anyHour.policy = func() Retention { return policy }
 		anyHour.clean(stop, false)
 	})
 }
