@@ -257,3 +257,20 @@ func (f *FS) usage() disk.Usage {
 	}
 	return disk.Usage{Used: used, Free: max(f.capacity-used, 0)}
 }
+
+// Peek returns up to size bytes of a file as programs see them, and as they would be
+// after a power cut that spares nothing.
+func (f *FS) Peek(path string, at int64, size int) (cached, durable []byte) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	part := func(data []byte) []byte {
+		return slices.Clone(data[min(int(at), len(data)):min(int(at)+size, len(data))])
+	}
+	if node := f.names[path]; node != nil {
+		cached = part(node.cached)
+	}
+	if node := f.durable[path]; node != nil {
+		durable = part(node.durable)
+	}
+	return cached, durable
+}

@@ -1,0 +1,196 @@
+//go:build faults
+
+package faults
+
+import (
+	"bytes"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/broker"
+	"github.com/apogee-mq/apogee/internal/broker/txn"
+	"github.com/apogee-mq/apogee/internal/disk"
+	"github.com/apogee-mq/apogee/internal/disk/crashfs"
+	"github.com/apogee-mq/apogee/internal/namesrv"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/store/journal"
+	"github.com/apogee-mq/apogee/internal/wire"
+	"github.com/apogee-mq/apogee/test/faults/history"
+	"github.com/apogee-mq/apogee/test/faults/simnet"
+)
+
+const (
+	clusterName, groupName = "lab", "broker-a"
+
+	namesPort, controllerPort   = 9876, 9878
+	brokerPort, replicationPort = 10911, 10912
+
+	storeFolder, logFolder = "/store", "/store/log"
+	flushInterval          = 500 * time.Millisecond
+)
+
+// setup is what a cluster is made of. Its timers are the product's defaults.
+type setup struct {
+	history.Mode
+	segmentSize int64
+	// trims has segments deleted as soon as every group has read them.
+	trims bool
+	// wrapDisk, if set, stands between the brokers and their disks.
+	wrapDisk func(disk.FS) disk.FS
+}
+
+// cluster is one broker group with its name servers, which hold the controllers too.
+type cluster struct {
+	setup
+	network        *simnet.Network
+	transcript     *transcript
+	brokers, names []*machine
+}
+
+func newCluster(s setup, seed uint64) *cluster {
+	c := &cluster{setup: s, network: simnet.New(seed, 100*time.Microsecond), transcript: &transcript{start: time.Now()}}
+	nameServers := 2
+	if s.Controller {
+		nameServers = 3
+	}
+	for i := range nameServers {
+		c.names = append(c.names, c.newMachine(fmt.Sprint("ns", i), 1, i, c.launchNames))
+	}
+	for i := range s.Replicas {
+		c.brokers = append(c.brokers, c.newMachine(string(rune('A'+i)), 2, i, c.launchBroker))
+		c.brokers[i].id.Store(int64(i))
+	}
+	return c
+}
+
+func hostAddress(subnet, index int) netip.Addr {
+	return netip.AddrFrom4([4]byte{10, 0, byte(subnet), byte(index + 1)})
+}
+
+func (c *cluster) newMachine(name string, subnet, index int, launch func(*machine, *process) (server, error)) *machine {
+	m := &machine{name: name, ip: hostAddress(subnet, index), network: c.network, logger: c.transcript.logger(name), fs: crashfs.New(diskSize)}
+	m.launch = func(p *process) (server, error) { return launch(m, p) }
+	m.drive.syncTime = 2 * time.Millisecond
+	return m
+}
+
+func (c *cluster) machines() []*machine { return slices.Concat(c.names, c.brokers) }
+
+func (m *machine) address(port uint16) string { return netip.AddrPortFrom(m.ip, port).String() }
+
+func addresses(machines []*machine, port uint16) (all []string) {
+	for _, m := range machines {
+		all = append(all, m.address(port))
+	}
+	return all
+}
+
+type nameServer struct{ *namesrv.Server }
+
+func (nameServer) Failed() <-chan struct{} { return nil }
+
+func (n nameServer) Close() error {
+	n.Server.Close()
+	return nil
+}
+
+func (c *cluster) launchNames(_ *machine, p *process) (server, error) {
+	return nameServer{namesrv.Serve(namesrv.Config{Warmup: 2 * time.Second, IdleTimeout: 2 * time.Minute, Logger: p.logger}, p.Listen(namesPort))}, nil
+}
+
+func (c *cluster) launchBroker(m *machine, p *process) (server, error) {
+	config := broker.Config{
+		Identity: broker.Identity{
+			Cluster: clusterName, Name: groupName, ID: m.id.Load(), Address: m.address(brokerPort), StoreHost: netip.AddrPortFrom(m.ip, brokerPort),
+		},
+		Messaging: broker.Messaging{
+			MaxMessageSize: 1 << 20, AutoCreateGroups: true, DefaultTopicQueues: 1, ClientTimeout: 2 * time.Minute,
+			DelayLevels: []time.Duration{time.Second}, MaxTimerDelay: 24 * time.Hour,
+			Transactions: txn.Rules{Timeout: time.Second, Interval: time.Second, MaxChecks: 1000},
+		},
+		Replication: broker.Replication{Synchronous: c.SyncReplication, MinInSync: 2, RestoreWait: 10 * time.Second},
+		Store: store.Config{
+			FS: p.fs, Dir: storeFolder, SegmentSize: c.segmentSize,
+			SyncFlush: c.SyncFlush, FlushInterval: flushInterval, CommitTimeout: 2 * time.Second,
+			Retention: store.Retention{MaxAge: 72 * time.Hour, FillingPercent: 75, FullPercent: 90, Interval: time.Second},
+			Now:       m.now, Logger: p.logger,
+		},
+		NameServers: addresses(c.names, namesPort), RegisterInterval: 30 * time.Second, IdleTimeout: 2 * time.Minute,
+		Dialer: p, Logger: p.logger,
+	}
+	if c.trims {
+		config.Store.Retention.FillingPercent = 0
+	}
+	if c.wrapDisk != nil {
+		config.Store.FS = c.wrapDisk(p.fs)
+	}
+	if config.Identity.ID == wire.MasterID {
+		config.Replication.Listener, config.Replication.Address = p.Listen(replicationPort), m.address(replicationPort)
+	}
+	return broker.Start(config, p.Listen(brokerPort))
+}
+
+// status is empty for a broker that is down.
+func (m *machine) status() wire.BrokerStatus {
+	if b, up := m.server().(*broker.Broker); up {
+		return b.Status()
+	}
+	return wire.BrokerStatus{}
+}
+
+// leader returns the broker that leads in the highest epoch, if any does.
+func (c *cluster) leader() (leader *machine, status wire.BrokerStatus) {
+	for _, m := range c.brokers {
+		if s := m.status(); s.State == wire.Leading && s.Epoch >= status.Epoch {
+			leader, status = m, s
+		}
+	}
+	return leader, status
+}
+
+// replica returns what a broker's disk has of the log, up to a position.
+func (m *machine) replica(end int64) history.Replica {
+	fs, r := m.disk(), history.Replica{Name: m.name}
+	bases, _ := journal.Bases(fs, logFolder)
+	for i, base := range bases {
+		if i == 0 {
+			r.Start = base
+		}
+		to := end
+		if i+1 < len(bases) {
+			to = min(to, bases[i+1])
+		}
+		if to > base {
+			data, _ := fs.Peek(journal.SegmentPath(logFolder, base), 0, int(to-base))
+			r.Log = append(r.Log, data...)
+		}
+	}
+	return r
+}
+
+// copies counts the disks with some text in the head of the entry at a position.
+func (c *cluster) copies(position int64, text string) *history.Copies {
+	const head = 200
+	var count history.Copies
+	for _, m := range c.brokers {
+		fs := m.disk()
+		bases, _ := journal.Bases(fs, logFolder)
+		i := sort.Search(len(bases), func(i int) bool { return bases[i] > position }) - 1
+		if i < 0 && len(bases) > 0 {
+			return nil // retention has been quicker
+		} else if i < 0 {
+			continue
+		}
+		cached, durable := fs.Peek(journal.SegmentPath(logFolder, bases[i]), position-bases[i], head)
+		if bytes.Contains(cached, []byte(text)) {
+			count.Written++
+		}
+		if bytes.Contains(durable, []byte(text)) {
+			count.Durable++
+		}
+	}
+	return &count
+}

@@ -1,0 +1,109 @@
+//go:build faults
+
+package faults
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+	"github.com/apogee-mq/apogee/test/faults/history"
+)
+
+// inspector is the group that reads the end state.
+const inspector = "inspector"
+
+// conclude lets all that waits be delivered, and records what the group holds then.
+func (l *lab) conclude() {
+	l.note("the load ends")
+	l.load.stopWriting()
+	l.load.writers.Wait()
+	var last map[history.Queue]int64
+	l.await("not everything was delivered", func() error {
+		ends, err := l.drained()
+		if err == nil && !maps.Equal(ends, last) {
+			err = errors.New("messages still arrive")
+		}
+		last = ends
+		return err
+	})
+	l.await("the end state could not be read", l.inspect)
+	var replicas []history.Replica
+	l.await("the replicas did not become the same", func() error {
+		if replicas = l.replicas(0); history.Difference(replicas) != "" {
+			return errors.New(l.describe())
+		}
+		return nil
+	})
+	l.record.With(func(h *history.History) { h.Replicas = replicas })
+}
+
+// drained returns the queues' ends, if nothing waits and every consumer is there.
+func (l *lab) drained() (map[history.Queue]int64, error) {
+	master, s := l.leader()
+	if master == nil || s.PendingTimers > 0 || s.OpenTransactions > 0 || s.Committed < s.End {
+		return nil, fmt.Errorf("%d timers and %d transactions wait: %s", s.PendingTimers, s.OpenTransactions, l.describe())
+	}
+	ends := map[history.Queue]int64{}
+	for _, c := range l.load.consumers {
+		resp, err := l.load.clients[0].ask(master.address(brokerPort), aboutQueue(wire.MaxOffset, inspector, c.queue))
+		if err != nil {
+			return nil, err
+		}
+		if ends[c.queue] = number(resp, "offset"); ends[c.queue] != c.next.Load() {
+			return nil, fmt.Errorf("%s is at %d of %v, which ends at %d", c.group, c.next.Load(), c.queue, ends[c.queue])
+		}
+	}
+	return ends, nil
+}
+
+func (l *lab) inspect() error {
+	master, _ := l.leader()
+	if master == nil {
+		return errors.New("no broker leads")
+	}
+	c, address := l.load.clients[0], master.address(brokerPort)
+	for _, q := range allQueues() {
+		contents, err := c.scan(address, q)
+		if err != nil {
+			return err
+		}
+		l.record.With(func(h *history.History) { h.Queues[q] = contents })
+	}
+	var settings []history.Setting
+	l.record.With(func(h *history.History) { settings = slices.Clone(h.Settings) })
+	for i, s := range settings {
+		resp, err := c.call(address, aboutQueue(wire.QueryOffset, s.Name, history.Queue{Topic: s.Name}, "setZeroIfNotFound", false))
+		if err != nil {
+			return err
+		}
+		settings[i].Kept = resp.Code == wire.Success
+	}
+	l.record.With(func(h *history.History) { h.Settings = settings })
+	return nil
+}
+
+func (c *client) scan(address string, q history.Queue) (contents history.Contents, err error) {
+	for {
+		next := contents.Oldest + int64(len(contents.IDs))
+		resp, err := c.call(address, pullRequest(inspector, q, next, 0))
+		switch {
+		case err != nil:
+			return contents, err
+		case resp.Code == wire.PullNotFound:
+			return contents, nil
+		case resp.Code == wire.PullOffsetMoved && number(resp, "minOffset") > next:
+			contents = history.Contents{Oldest: number(resp, "minOffset")}
+		case resp.Code != wire.Success:
+			return contents, resp.Err()
+		}
+		for i, r := range recordsOf(resp) {
+			if r.QueueOffset != next+int64(i) {
+				return contents, fmt.Errorf("%v has offset %d in place of %d", q, r.QueueOffset, next+int64(i))
+			}
+			contents.IDs = append(contents.IDs, deliveredID(r))
+		}
+	}
+}

@@ -1,0 +1,140 @@
+//go:build faults
+
+package faults
+
+import (
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/wire"
+	"github.com/apogee-mq/apogee/test/faults/history"
+)
+
+const (
+	// billing fails some messages, which return through its retry topic.
+	billing, audit = "billing", "audit"
+	retryTopic     = wire.RetryPrefix + billing
+
+	unknownOffset = -1
+)
+
+// consumer reads one queue for one group, in order. Now and then it starts afresh
+// from the group's stored offset.
+type consumer struct {
+	*client
+	record *history.Recorder
+	logger *slog.Logger
+	group  string
+	queue  history.Queue
+	// roams has it pull from any replica, as if each had steered it there.
+	roams bool
+	// leads reports whether the broker at an address is a master.
+	leads func(address string) bool
+
+	next     atomic.Int64
+	sentBack map[string]bool
+}
+
+func aboutQueue(code wire.Code, group string, q history.Queue, fields ...any) *wire.Command {
+	return request(code, nil, append(fields, "consumerGroup", group, "topic", q.Topic, "queueId", q.ID)...)
+}
+
+func pullRequest(group string, q history.Queue, offset int64, flags int) *wire.Command {
+	return aboutQueue(wire.Pull, group, q, "queueOffset", offset, "commitOffset", offset, "maxMsgNums", 256,
+		"sysFlag", flags|wire.PullHasSubscription, "subscription", "*", "suspendTimeoutMillis", 2000)
+}
+
+func recordsOf(resp *wire.Command) (all []message.Record) {
+	for rest := resp.Body; len(rest) > 0; {
+		var r message.Record
+		var err error
+		if rest, err = r.Decode(rest); err != nil || r.BodyCRC != message.Checksum(r.Body) {
+			r.Body, rest = []byte("<a damaged record>"), nil
+		}
+		all = append(all, r)
+	}
+	return all
+}
+
+func deliveredID(r message.Record) string {
+	if string(r.Topic) == retryTopic {
+		return "retry-" + idOf(r.Body)
+	}
+	return idOf(r.Body)
+}
+
+func (c *consumer) run() {
+	c.sentBack = map[string]bool{}
+	for rest := time.Duration(0); pause(c.ctx, rest); {
+		step := c.pull
+		if c.next.Load() == unknownOffset {
+			step = c.resume
+		}
+		if rest = rand.N(200 * time.Millisecond); !step() {
+			rest += 200 * time.Millisecond
+		} else if rand.N(30) == 0 {
+			c.next.Store(unknownOffset)
+		}
+	}
+}
+
+// resume takes any answer but an offset for "none", and goes to the end, as 4.x clients do.
+func (c *consumer) resume() bool {
+	resp, err := c.call(c.master(), aboutQueue(wire.QueryOffset, c.group, c.queue))
+	if err == nil && resp.Code != wire.Success {
+		c.logger.Info("has no offset", "group", c.group, "queue", c.queue, "answer", resp.Err())
+		resp, err = c.ask(c.master(), aboutQueue(wire.MaxOffset, c.group, c.queue))
+	}
+	if err == nil {
+		c.next.Store(number(resp, "offset"))
+	}
+	return err == nil
+}
+
+func (c *consumer) pull() bool {
+	address, flags := c.master(), wire.PullMayWait|wire.PullCommits
+	if all := slices.Collect(maps.Values(c.brokers())); c.roams && len(all) > 0 {
+		if other := all[rand.N(len(all))]; other != address {
+			address, flags = other, wire.PullMayWait
+		}
+	}
+	led := c.leads(address)
+	resp, err := c.call(address, pullRequest(c.group, c.queue, c.next.Load(), flags))
+	if err != nil || !slices.Contains([]wire.Code{wire.Success, wire.PullNotFound, wire.PullRetry, wire.PullOffsetMoved}, resp.Code) {
+		return false
+	}
+	for _, r := range recordsOf(resp) {
+		read := history.Read{
+			Group: c.group, Queue: c.queue, Offset: r.QueueOffset, ID: deliveredID(r), Stored: r.StoreTime, InOrder: true, MaybeSlave: !led,
+		}
+		c.record.With(func(h *history.History) {
+			read.At = c.record.Now()
+			h.Reads = append(h.Reads, read)
+		})
+		if c.group == billing && c.queue.Topic == topicName && read.ID[len(read.ID)-1] == '7' && !c.sentBack[read.ID] {
+			c.sendBack(read.ID, r.Position)
+		}
+	}
+	next := number(resp, "nextBeginOffset")
+	if resp.Code == wire.PullOffsetMoved {
+		c.logger.Info("is moved", "group", c.group, "queue", c.queue, "from", c.next.Load(), "to", next, "by", address)
+	}
+	if c.next.Store(next); resp.Code == wire.PullOffsetMoved || rand.N(8) == 0 {
+		_, _ = c.call(c.master(), aboutQueue(wire.CommitOffset, c.group, c.queue, "commitOffset", next)) // the next pull commits too
+	}
+	return true
+}
+
+func (c *consumer) sendBack(id string, position int64) {
+	c.sentBack[id] = true
+	s := history.Send{ID: "retry-" + id, Kind: history.Retry, Queue: history.Queue{Topic: retryTopic}, Start: c.record.Now(), Outcome: history.Unknown}
+	if _, err := c.ask(c.master(), request(wire.SendBack, nil, "group", c.group, "offset", position, "delayLevel", 1, "originMsgId", id)); err == nil {
+		s.Outcome = history.Acked
+	}
+	c.record.Sent(s)
+}

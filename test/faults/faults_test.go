@@ -1,0 +1,338 @@
+//go:build faults
+
+package faults
+
+import (
+	"math/rand/v2"
+	"net/netip"
+	"path"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/disk/crashfs"
+	"github.com/apogee-mq/apogee/internal/wire"
+	"github.com/apogee-mq/apogee/test/faults/history"
+)
+
+// fault is one kind of trouble. do returns when it has undone what can be undone.
+type fault struct {
+	name string
+	do   func(*strike)
+	// bearable faults must not stop a group that has replicas to spare.
+	bearable   bool
+	harmsFiles bool
+	planned    bool // it must cost nothing in any mode
+}
+
+// Faults of processes and machines.
+var (
+	kill = &fault{name: "kill", bearable: true, do: func(s *strike) {
+		defer s.victim.hold()()
+		s.ends(s.victim)
+		s.victim.kill()
+		s.wait()
+	}}
+	restart = &fault{name: "clean stop", bearable: true, do: func(s *strike) {
+		defer s.victim.hold()()
+		s.ends(s.victim)
+		s.victim.stop()
+		s.wait()
+	}}
+	powerCut = &fault{name: "power cut", bearable: true, do: func(s *strike) {
+		defer s.victim.hold()()
+		s.cutPower(s.victim)
+		s.wait()
+	}}
+	blackout = &fault{name: "power cut of all brokers", do: func(s *strike) { s.downTogether(s.brokers, s.cutPower) }}
+	darkness = &fault{name: "power cut of everything", do: func(s *strike) { s.downTogether(s.machines(), s.cutPower) }}
+	// beheading takes all name servers, and with them the controllers.
+	beheading = &fault{name: "kill of the control plane", bearable: true, do: func(s *strike) { s.downTogether(s.names, (*machine).kill) }}
+	// freeze is what others see of SIGSTOP. Its timers fire early, into silence.
+	freeze = &fault{name: "freeze", bearable: true, do: func(s *strike) {
+		s.troubles(s.victim)
+		defer s.victim.drive.hang(anyCall)()
+		defer s.separate([]netip.Addr{s.victim.ip}, s.hosts(), true)()
+		s.wait()
+	}}
+	// stumble restarts a server, and ends it again in the midst of its recovery or rejoin.
+	stumble = &fault{name: "crash during a start", do: func(s *strike) {
+		kill.do(s)
+		for range 1 + s.IntN(3) {
+			s.crashAtCall(1+s.IntN(40), s.IntN(2) == 0)
+		}
+	}}
+	clockJump = &fault{name: "clock jump", bearable: true, planned: true, do: func(s *strike) {
+		jump := s.Int64N(int64(10*time.Minute)) >> s.IntN(10)
+		if s.IntN(2) == 0 {
+			s.victim.skew.Add(-jump)
+			s.wait()
+			s.victim.skew.Add(jump)
+			return
+		}
+		s.victim.skew.Add(jump)
+		s.wait()
+		s.clockAhead.Add(jump) // the others follow, or its timers would be minutes away
+		for _, m := range s.machines() {
+			if m != s.victim {
+				m.skew.Add(jump)
+			}
+		}
+	}}
+	// promotion follows the manual's steps for a static group.
+	promotion = &fault{name: "promotion", do: func(s *strike) {
+		old, heir := s.master, s.victim
+		defer old.hold()()
+		[]func(*machine){(*machine).kill, (*machine).stop, s.cutPower}[s.IntN(3)](old)
+		s.record.Harmed(history.MasterReplaced, s.start)
+		s.promote(heir, old)
+		s.wait()
+	}}
+)
+
+func (l *lab) promote(heir, old *machine) {
+	defer heir.hold()()
+	heir.stop()
+	old.id.Store(heir.id.Swap(wire.MasterID))
+}
+
+func (s *strike) cutPower(m *machine) {
+	s.losesCache(m)
+	m.cutPower(s.Rand, []float64{0, 0, 0.5, 0.9}[s.IntN(4)])
+}
+
+// downTogether ends machines at one moment, and brings them back one by one.
+func (s *strike) downTogether(machines []*machine, end func(*machine)) {
+	var releases []func()
+	for _, m := range machines {
+		releases = append(releases, m.hold())
+		end(m)
+	}
+	s.wait()
+	for _, i := range s.Perm(len(releases)) {
+		releases[i]()
+		time.Sleep(time.Duration(s.Int64N(int64(time.Second))))
+	}
+}
+
+// crashAtCall ends the victim just before its nth change to the disk, if that comes soon.
+func (s *strike) crashAtCall(n int, powerFails bool) (crashed bool) {
+	reached, ended := make(chan struct{}), make(chan struct{})
+	defer close(ended)
+	defer s.victim.drive.atCall(n, anyCall, func() error {
+		close(reached)
+		<-ended
+		return nil
+	})()
+	select {
+	case <-time.After(2 * time.Second):
+		return false
+	case <-reached:
+	}
+	defer s.victim.hold()()
+	s.note("%s crashes at call %d; power fails: %v", s.victim.name, n, powerFails)
+	if powerFails {
+		s.cutPower(s.victim)
+	} else {
+		s.ends(s.victim)
+		s.victim.kill()
+	}
+	return true
+}
+
+// Faults of disks.
+var (
+	hungSync = &fault{name: "hung fsync", bearable: true, do: func(s *strike) {
+		s.troubles(s.victim)
+		defer s.victim.drive.hang(isSync)()
+		s.wait()
+	}}
+	hungDisk = &fault{name: "hung disk", bearable: true, do: func(s *strike) {
+		s.troubles(s.victim)
+		defer s.victim.drive.hang(anyCall)()
+		s.wait()
+	}}
+	slowDisk = &fault{name: "slow disk", do: func(s *strike) {
+		s.troubles(s.victim)
+		longest := time.Second >> s.IntN(5)
+		defer s.victim.drive.add(func(_ *process, op crashfs.Op, _ string) error {
+			if isSync(op) {
+				time.Sleep(rand.N(longest))
+			}
+			return nil
+		})()
+		s.wait()
+	}}
+	failedSync  = &fault{name: "failed fsync", do: func(s *strike) { s.failCall(isSync) }}
+	failedWrite = &fault{name: "failed write", do: func(s *strike) { s.failCall(anyCall) }}
+	fullDisk    = &fault{name: "full disk", do: func(s *strike) {
+		resize := func(size func(used int64) int64) {
+			s.victim.changeDisk(func(fs *crashfs.FS) *crashfs.FS {
+				usage, _ := fs.Usage(storeFolder)
+				fs.SetCapacity(size(usage.Used))
+				return fs
+			})
+		}
+		s.troubles(s.victim)
+		resize(func(used int64) int64 { return used + s.Int64N(16<<10) })
+		s.wait()
+		resize(func(int64) int64 { return diskSize })
+	}}
+	wipe    = &fault{name: "wipe", harmsFiles: true, bearable: true, do: func(s *strike) { s.harmFiles(emptyDisk) }}
+	oldCopy = &fault{name: "return from an old copy", harmsFiles: true, do: func(s *strike) {
+		s.harmFiles(func(*crashfs.FS) *crashfs.FS {
+			backup := s.backups[s.victim].AfterKill()
+			backup.SetCapacity(diskSize)
+			return backup
+		})
+	}}
+	bitRot = &fault{name: "damaged file", harmsFiles: true, do: func(s *strike) {
+		folder := []string{"log", "log", "log", "indexes", "snapshots", ""}[s.IntN(6)]
+		s.harmFiles(func(fs *crashfs.FS) *crashfs.FS { return s.damage(fs, folder, s.IntN(4) == 0) })
+	}}
+	lostIndexes = &fault{name: "deleted indexes", do: func(s *strike) {
+		defer s.victim.hold()()
+		s.ends(s.victim)
+		s.victim.kill()
+		s.victim.changeDisk(func(fs *crashfs.FS) *crashfs.FS {
+			names, _ := fs.List(storeFolder + "/indexes")
+			for _, name := range names {
+				_ = fs.Remove(storeFolder + "/indexes/" + name) // it has just been listed
+			}
+			return fs
+		})
+		s.wait()
+	}}
+)
+
+func emptyDisk(*crashfs.FS) *crashfs.FS { return crashfs.New(diskSize) }
+
+func (s *strike) failCall(pick func(crashfs.Op) bool) {
+	s.troubles(s.victim)
+	defer s.victim.drive.atCall(1+s.IntN(6), pick, func() error {
+		s.ends(s.victim)
+		return syscall.EIO
+	})()
+	s.wait()
+}
+
+// damage flips a bit in, or shortens, a file of one of the store's folders, or its meta file.
+func (s *strike) damage(fs *crashfs.FS, folder string, shorten bool) *crashfs.FS {
+	names := []string{"meta"}
+	if folder != "" {
+		names, _ = fs.List(path.Join(storeFolder, folder))
+	}
+	if len(names) == 0 {
+		return fs
+	}
+	name := path.Join(storeFolder, folder, names[max(len(names)-1-s.IntN(3), 0)])
+	data, _ := fs.Peek(name, 0, diskSize)
+	for len(data) > 0 && data[len(data)-1] == 0 { // room that is only reserved
+		data = data[:len(data)-1]
+	}
+	file, err := fs.Open(name)
+	if err != nil || len(data) == 0 {
+		return fs
+	}
+	at := s.IntN(len(data))
+	s.note("%s of %s is damaged at byte %d of %d; shortened: %v", name, s.victim.name, at, len(data), shorten)
+	if shorten {
+		err = file.Truncate(int64(at))
+	} else {
+		_, err = file.WriteAt([]byte{data[at] ^ 1<<s.IntN(8)}, int64(at))
+	}
+	if err != nil || file.Sync() != nil {
+		panic("a disk that nobody uses has failed")
+	}
+	return fs
+}
+
+// Faults of the network.
+var (
+	isolation = &fault{name: "isolation", bearable: true, do: func(s *strike) {
+		defer s.separate([]netip.Addr{s.victim.ip}, s.hosts(), true)()
+		s.wait()
+	}}
+	// exile leaves a server its clients, who go on using it.
+	exile = &fault{name: "isolation from the other servers", bearable: true, do: func(s *strike) {
+		defer s.separate([]netip.Addr{s.victim.ip}, ipsOf(s.machines()), true)()
+		s.wait()
+	}}
+	deafness = &fault{name: "one-way cut towards", bearable: true, do: func(s *strike) {
+		defer s.separate(ipsOf(s.machines()), []netip.Addr{s.victim.ip}, false)()
+		s.wait()
+	}}
+	muteness = &fault{name: "one-way cut from", bearable: true, do: func(s *strike) {
+		defer s.separate([]netip.Addr{s.victim.ip}, ipsOf(s.machines()), false)()
+		s.wait()
+	}}
+	unlinking = &fault{name: "cut from the other brokers", do: func(s *strike) {
+		defer s.separate([]netip.Addr{s.victim.ip}, ipsOf(s.brokers), true)()
+		s.wait()
+	}}
+	lostReplies = &fault{name: "cut of the control plane's replies to", do: func(s *strike) {
+		defer s.separate(ipsOf(s.names), []netip.Addr{s.victim.ip}, false)()
+		s.wait()
+	}}
+	split = &fault{name: "split of the network around", do: func(s *strike) {
+		near := slices.DeleteFunc(s.hosts(), func(ip netip.Addr) bool { return ip != s.victim.ip && s.IntN(5) < 3 })
+		far := slices.DeleteFunc(s.hosts(), func(ip netip.Addr) bool { return slices.Contains(near, ip) })
+		s.note("on its side are %v", near)
+		defer s.separate(near, far, true)()
+		s.wait()
+	}}
+	tangle = &fault{name: "random one-way cuts, not only around", do: func(s *strike) {
+		for hosts, left := s.hosts(), 2+s.IntN(10); left > 0; left-- {
+			from, to := hosts[s.IntN(len(hosts))], hosts[s.IntN(len(hosts))]
+			s.note("%v cannot reach %v", from, to)
+			defer s.separate([]netip.Addr{from}, []netip.Addr{to}, false)()
+		}
+		s.wait()
+	}}
+	lag = &fault{name: "slow network", do: func(s *strike) {
+		s.network.Delay(s.victim.ip, 2*time.Second>>s.IntN(6))
+		s.wait()
+		s.network.Delay(s.victim.ip, 0)
+	}}
+	resets = &fault{name: "reset connections", do: func(s *strike) {
+		for range 4 {
+			s.network.Reset(s.victim.ip)
+			time.Sleep(s.lasts / 4)
+			s.load.rush()
+		}
+	}}
+)
+
+func ipsOf(machines []*machine) (all []netip.Addr) {
+	for _, m := range machines {
+		all = append(all, m.ip)
+	}
+	return all
+}
+
+func (l *lab) hosts() []netip.Addr {
+	all := ipsOf(l.machines())
+	for _, c := range l.load.clients {
+		all = append(all, c.ip)
+	}
+	return all
+}
+
+func (l *lab) separate(senders, receivers []netip.Addr, bothWays bool) (heal func()) {
+	var heals []func()
+	for _, from := range senders {
+		for _, to := range receivers {
+			if from == to {
+				continue
+			}
+			if heals = append(heals, l.network.Cut(from, to)); bothWays {
+				heals = append(heals, l.network.Cut(to, from))
+			}
+		}
+	}
+	return func() {
+		for _, heal := range heals {
+			heal()
+		}
+	}
+}

@@ -1,0 +1,199 @@
+//go:build faults
+
+package faults
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+	"github.com/apogee-mq/apogee/test/faults/history"
+)
+
+const (
+	// settleLimit is how soon after its last fault a group must be whole and taking sends.
+	settleLimit = 30 * time.Second
+	settlePoll  = 100 * time.Millisecond
+	// labSource marks the schedule's lines in the transcript.
+	labSource = "LAB"
+)
+
+// lab is one run: a cluster, its applications and their record.
+type lab struct {
+	*cluster
+	load   *workload
+	record *history.Recorder
+	logger *slog.Logger
+	// harms rises whenever a disk loses something.
+	harms atomic.Int64
+	// clockAhead is how far all clocks have jumped for good.
+	clockAhead atomic.Int64
+	// safe is a time before which all that was acknowledged is on every replica.
+	safe    history.Time
+	stalled bool
+}
+
+// result is what a run has shown.
+type result struct {
+	history    *history.History
+	violations history.Violations
+	transcript *transcript
+	took       time.Duration // on the virtual clock
+}
+
+// experiment starts a cluster under load, lets script break it, and checks the history.
+func experiment(t *testing.T, s setup, seed uint64, script func(*lab)) (r result) {
+	synctest.Test(t, func(*testing.T) {
+		l := &lab{cluster: newCluster(s, seed), record: history.NewRecorder(s.Mode, subscriptions)}
+		l.logger = l.transcript.logger(labSource)
+		l.load = newWorkload(l.cluster, &producer{Recorder: l.record, mode: s.Mode, now: l.now, audit: l.audit})
+		if l.begin() {
+			script(l)
+			l.conclude()
+		}
+		r.transcript, r.took = l.transcript, l.record.Now()
+		l.shutDown()
+		l.record.With(func(h *history.History) { r.history = h })
+	})
+	r.violations = history.Check(r.history)
+	return r
+}
+
+func (r result) mustBeClean(t *testing.T) {
+	t.Helper()
+	if len(r.violations) > 0 {
+		t.Errorf("%v\n%v\n\nschedule:\n%s\nincidents: %v\n\nlogs:\n%s",
+			r.history.Mode, r.violations, r.transcript.text(labSource), r.history.Incidents, r.transcript.text(""))
+	}
+}
+
+func (l *lab) now() time.Time { return time.Now().Add(time.Duration(l.clockAhead.Load())) }
+
+func (l *lab) note(format string, args ...any) { l.logger.Info(fmt.Sprintf(format, args...)) }
+
+func (l *lab) audit() func(int64, string) *history.Copies {
+	const noFailoverWithin = 20 * time.Millisecond
+	harms, start := l.harms.Load(), time.Now()
+	return func(position int64, text string) *history.Copies {
+		copies := l.copies(position, text)
+		if l.harms.Load() != harms || !l.SyncReplication && time.Since(start) > noFailoverWithin {
+			return nil
+		}
+		return copies
+	}
+}
+
+func (l *lab) begin() bool {
+	for _, m := range l.machines() {
+		m.start()
+	}
+	ready := l.await("the cluster did not start", func() error {
+		master, err := l.whole(0)
+		if err != nil {
+			return err
+		}
+		return l.load.prepare(master.address(brokerPort))
+	})
+	if !ready {
+		return false
+	}
+	l.load.start()
+	time.Sleep(flushInterval + settlePoll)
+	return l.settle()
+}
+
+// await records a stall unless check passes in time.
+func (l *lab) await(what string, check func() error) bool {
+	for deadline := time.Now().Add(settleLimit); ; time.Sleep(settlePoll) {
+		err := check()
+		if err == nil {
+			return true
+		}
+		if time.Now().After(deadline) {
+			l.record.Stalled(fmt.Sprintf("%s by %v: %v", what, l.record.Now(), err))
+			l.stalled = true
+			return false
+		}
+	}
+}
+
+// whole returns the master, if all others follow it in sync and have reached a position.
+func (l *lab) whole(position int64) (*machine, error) {
+	master, own := l.leader()
+	if master == nil {
+		return nil, errors.New("no broker leads: " + l.describe())
+	}
+	for _, m := range l.brokers {
+		s := m.status()
+		follows := s.State == wire.Following && s.Epoch == own.Epoch &&
+			slices.ContainsFunc(own.Slaves, func(slave wire.SlaveStatus) bool { return slave.Address == m.address(brokerPort) && slave.InSync })
+		if m != master && !follows || s.End < position || s.Damaged > 0 || s.Problem != "" {
+			return nil, fmt.Errorf("%s is not in step: %s", m.name, l.describe())
+		}
+	}
+	return master, nil
+}
+
+func (l *lab) describe() (text string) {
+	for _, m := range l.brokers {
+		s := m.status()
+		text += fmt.Sprintf("\n\t%s %s %q epoch %d end %d committed %d damaged %d %v", m.name, s.State, s.Problem, s.Epoch, s.End, s.Committed, s.Damaged, s.Slaves)
+	}
+	return text
+}
+
+// replicas returns the logs up to a position or, with 0, to their ends.
+func (l *lab) replicas(end int64) (all []history.Replica) {
+	for _, m := range l.brokers {
+		if end == 0 {
+			all = append(all, m.replica(m.status().End))
+		} else {
+			all = append(all, m.replica(end))
+		}
+	}
+	return all
+}
+
+// settle waits until the group is whole, with identical logs, and has taken a send.
+func (l *lab) settle() bool {
+	since := l.record.Now()
+	var markedAt history.Time
+	var mark wire.BrokerStatus
+	return l.await("the group was not whole again", func() error {
+		if _, now := l.leader(); now.Epoch != mark.Epoch || mark.End == 0 {
+			mark, markedAt = now, l.record.Now()
+		}
+		if _, err := l.whole(mark.End); err != nil {
+			if l.record.Now() > markedAt { // the slaves have had their time to reach this mark
+				mark.End = 0
+			}
+			return err
+		}
+		if l.load.writing.Err() == nil && !l.record.AckedSince(since) {
+			return errors.New("no send is acknowledged: " + l.describe())
+		}
+		if difference := history.Difference(l.replicas(mark.End)); difference != "" {
+			return errors.New(difference)
+		}
+		l.safe = markedAt
+		return nil
+	})
+}
+
+func (l *lab) shutDown() {
+	l.load.close()
+	for _, m := range l.machines() {
+		m.hold()
+		m.kill()
+	}
+	for _, m := range l.machines() {
+		m.running.Wait()
+	}
+	time.Sleep(time.Minute) // for the last timeouts of the dead
+}

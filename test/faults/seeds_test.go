@@ -1,0 +1,113 @@
+//go:build faults
+
+package faults
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/apogee-mq/apogee/test/faults/history"
+)
+
+var seeds = flag.String("seeds", "1-40", "the seeds to run: one, or first-last")
+
+const roundsPerSeed = 3
+
+// Faults that come more than once in a list are picked more often.
+var (
+	brokerFaults = []*fault{
+		kill, kill, kill, restart, powerCut, powerCut, powerCut, blackout, darkness, freeze, freeze, stumble, stumble, clockJump,
+		hungSync, hungDisk, slowDisk, failedSync, failedWrite, fullDisk, wipe, wipe, oldCopy, bitRot, bitRot, lostIndexes,
+		isolation, exile, exile, deafness, muteness, unlinking, unlinking, lostReplies, split, split, tangle, lag, resets,
+	}
+	controlFaults = []*fault{kill, powerCut, beheading, beheading, freeze, stumble, hungSync, failedSync, isolation, deafness, muteness, lag}
+)
+
+func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func randomSetup(random *rand.Rand) setup {
+	s := setup{
+		Mode:        history.Mode{Replicas: 3, Controller: random.IntN(10) < 0, SyncReplication: random.IntN(4) > 0, SyncFlush: random.IntN(2) == 0},
+		segmentSize: oneOf[int64](random, 8<<10, 32<<10, 128<<10), trims: random.IntN(3) == 0,
+	}
+	switch size := random.IntN(10); {
+	case size == 0 && !s.Controller:
+		s.Replicas, s.SyncReplication = 1, false
+	case size < 2:
+		s.Replicas = 2
+	}
+	return s
+}
+
+func randomRound(random *rand.Rand, mode history.Mode) (blows []blow) {
+	upTo := func(limits ...time.Duration) time.Duration {
+		return time.Duration(random.Int64N(int64(oneOf(random, limits...)))).Round(time.Millisecond)
+	}
+	if !mode.Controller && mode.Replicas > 1 && random.IntN(8) == 0 {
+		// A slave lags, and is back in reach when one is promoted.
+		lagging := blow{fault: unlinking, role: oneOf(random, aSlave, theOtherSlave), lasts: upTo(3 * time.Second)}
+		return []blow{lagging, {promotion, aSlave, lagging.lasts + 10*time.Millisecond, upTo(3 * time.Second), random.Uint64()}}
+	}
+	var after time.Duration
+	for range oneOf(random, 1, 2, 2, 3, 3, 4) {
+		b := blow{
+			fault: oneOf(random, brokerFaults...), role: oneOf(random, theMaster, theMaster, theMaster, aSlave, theOtherSlave),
+			lasts: upTo(100*time.Millisecond, 2*time.Second, 6*time.Second, 12*time.Second), seed: random.Uint64(),
+		}
+		if random.IntN(6) == 0 {
+			b.fault, b.role = oneOf(random, controlFaults...), aNameServer
+		}
+		after += upTo(10*time.Millisecond, 500*time.Millisecond, 4*time.Second)
+		if len(blows) > 0 && random.IntN(4) == 0 { // just as the last one heals
+			last := blows[len(blows)-1]
+			after = last.after + last.lasts + upTo(20*time.Millisecond, 700*time.Millisecond)
+		}
+		b.after = after
+		blows = append(blows, b)
+	}
+	return blows
+}
+
+func runSeed(t *testing.T, seed uint64) (r result, faults int) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	s := randomSetup(random)
+	r = experiment(t, s, seed, func(l *lab) {
+		l.note("segments of %d bytes; retention: %v", s.segmentSize, s.trims)
+		for range roundsPerSeed {
+			blows := randomRound(random, s.Mode)
+			faults += len(blows)
+			l.play(blows...)
+		}
+	})
+	return r, faults
+}
+
+func TestSeeds(t *testing.T) {
+	var first, last uint64
+	if n, _ := fmt.Sscanf(*seeds, "%d-%d", &first, &last); n == 1 && !strings.Contains(*seeds, "-") {
+		last = first
+	} else if n != 2 || last < first {
+		t.Fatalf("-seeds is %q; give one seed, or a range such as 1-2000", *seeds)
+	}
+	var faults, acked, reads int
+	var took time.Duration
+	modes := map[history.Mode]int{}
+	for seed := first; seed <= last; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			r, dealt := runSeed(t, seed)
+			r.mustBeClean(t)
+			faults, reads, took = faults+dealt, reads+len(r.history.Reads), took+r.took
+			modes[r.history.Mode]++
+			for _, s := range r.history.Sends {
+				if s.Outcome == history.Acked {
+					acked++
+				}
+			}
+		})
+	}
+	t.Logf("%d seeds, %v of cluster time, %d faults, %d acknowledged sends, %d deliveries; modes: %v", last-first+1, took.Round(time.Second), faults, acked, reads, modes)
+}

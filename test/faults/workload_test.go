@@ -1,0 +1,183 @@
+//go:build faults
+
+package faults
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wire"
+	"github.com/apogee-mq/apogee/test/faults/history"
+)
+
+var subscriptions = map[string][]string{billing: {topicName, retryTopic}, audit: {topicName}}
+
+// routePolls has one client follow the routes closely, and one stay with an old master.
+var routePolls = []time.Duration{500 * time.Millisecond, 4 * time.Second}
+
+// workload is the applications that use a cluster.
+type workload struct {
+	*producer
+	clients   []*client
+	consumers []*consumer
+
+	writing            context.Context
+	stopWriting, close func()
+	writers, others    sync.WaitGroup
+}
+
+func newWorkload(c *cluster, p *producer) *workload {
+	ctx, cancel := context.WithCancel(context.Background())
+	w := &workload{producer: p}
+	w.writing, w.stopWriting = context.WithCancel(ctx)
+	for i, group := range []string{billing, audit} {
+		cl := &client{
+			name: fmt.Sprint("app", i), ip: hostAddress(3, i), ctx: ctx, nameServers: addresses(c.names, namesPort),
+			asked: p.answerCheck, conns: map[string]*remoting.Conn{},
+		}
+		cl.nameServers[0], cl.nameServers[i] = cl.nameServers[i], cl.nameServers[0]
+		cl.process = c.network.Start(cl.ip)
+		cl.heartbeat = wire.Heartbeat{
+			ClientID: cl.name, Producers: []wire.ProducerData{{Group: producerGroup}},
+			Consumers: []wire.ConsumerData{{Group: group, Model: wire.Clustering, Subscriptions: []wire.Subscription{{Topic: topicName, Expression: "*"}}}},
+		}
+		w.clients = append(w.clients, cl)
+		for _, q := range allQueues() {
+			if q.Topic == topicName || group == billing {
+				w.consumers = append(w.consumers, &consumer{
+					client: cl, record: p.Recorder, logger: c.transcript.logger(cl.name), group: group, queue: q,
+					roams: group == audit && c.SyncReplication, leads: c.leads,
+				})
+			}
+		}
+	}
+	w.close = func() {
+		cancel()
+		w.writers.Wait()
+		w.others.Wait()
+		for _, cl := range w.clients {
+			cl.process.Kill()
+		}
+	}
+	return w
+}
+
+func (c *cluster) leads(address string) bool {
+	for _, m := range c.brokers {
+		if m.address(brokerPort) == address {
+			return m.id.Load() == wire.MasterID
+		}
+	}
+	return false
+}
+
+func allQueues() []history.Queue {
+	all := []history.Queue{{Topic: retryTopic}}
+	for id := range queueCount {
+		all = append(all, history.Queue{Topic: topicName, ID: id})
+	}
+	return all
+}
+
+func putTopic(name string, queues int) *wire.Command {
+	return request(wire.PutTopic, nil, "topic", name, "readQueueNums", queues, "writeQueueNums", queues, "perm", 6)
+}
+
+// prepare creates the topics and the groups.
+func (w *workload) prepare(master string) error {
+	requests := []*wire.Command{putTopic(topicName, queueCount), putTopic(retryTopic, 1)}
+	for _, c := range w.consumers {
+		requests = append(requests, aboutQueue(wire.CommitOffset, c.group, c.queue, "commitOffset", 0))
+	}
+	for _, req := range requests {
+		if _, err := w.clients[0].ask(master, req); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *workload) start() {
+	for i, c := range w.clients {
+		w.others.Go(func() { c.pollRoutes(routePolls[i]) })
+		w.others.Go(c.beat)
+		w.repeat(300*time.Millisecond, func() { w.sendAny(c) })
+		w.repeat(4*time.Second, func() { w.lockQueue(c) })
+	}
+	w.repeat(5*time.Second, func() { w.changeSettings(w.clients[0]) })
+	for _, c := range w.consumers {
+		w.others.Go(c.run)
+	}
+}
+
+func (w *workload) repeat(longestRest time.Duration, work func()) {
+	w.writers.Go(func() {
+		for pause(w.writing, rand.N(longestRest)) {
+			work()
+		}
+	})
+}
+
+// rush has requests at every stage of their way when it returns, for a fault to meet.
+func (w *workload) rush() {
+	const span = 6 * time.Millisecond
+	if w.writing.Err() != nil {
+		return
+	}
+	for i := range 8 {
+		w.writers.Go(func() {
+			if time.Sleep(rand.N(span)); i == 0 {
+				w.changeSettings(w.clients[0])
+			} else {
+				w.sendAny(w.clients[i%len(w.clients)])
+			}
+		})
+	}
+	time.Sleep(span - time.Millisecond)
+}
+
+// lockQueue has the clients contend for a queue, which none ever gives up.
+func (w *workload) lockQueue(c *client) {
+	start, q := w.Now(), history.Queue{Topic: topicName, ID: rand.N(queueCount)}
+	resp, err := c.ask(c.master(), request(wire.LockQueues, wire.Marshal(wire.LockRequest{
+		Group: audit, ClientID: c.name, Queues: []wire.Queue{{Topic: q.Topic, BrokerName: groupName, ID: int32(q.ID)}},
+	})))
+	var result wire.LockResult
+	if err == nil && wire.Unmarshal(resp.Body, &result) == nil && len(result.Granted) > 0 {
+		w.With(func(h *history.History) {
+			h.Grants = append(h.Grants, history.Grant{Queue: q, Holder: c.name, Start: start, End: w.Now()})
+		})
+	}
+}
+
+// changeSettings creates a topic, and a group of the same name with an offset in it.
+// A master without a slave acknowledges those alone, so they count only if it had one
+// just before and just after.
+func (w *workload) changeSettings(c *client) {
+	const tooShortForARelink = 20 * time.Millisecond
+	name, master, start := fmt.Sprint("setting-", w.lastID.Add(1)), c.master(), w.Now()
+	epoch := func() uint64 {
+		var s wire.BrokerStatus
+		if resp, err := c.ask(master, request(wire.GetStatus, nil)); err != nil || wire.Unmarshal(resp.Body, &s) != nil || s.State != wire.Leading || s.Problem != "" {
+			return 0
+		}
+		return s.Epoch
+	}
+	before := epoch()
+	if before == 0 {
+		return
+	}
+	_, err := c.ask(master, putTopic(name, 1))
+	if err == nil {
+		_, err = c.ask(master, aboutQueue(wire.CommitOffset, name, history.Queue{Topic: name}, "commitOffset", 0))
+	}
+	if err == nil && epoch() == before && w.Now()-start < tooShortForARelink {
+		w.With(func(h *history.History) {
+			h.Settings = append(h.Settings, history.Setting{Name: name, Start: start, End: w.Now()})
+		})
+	}
+}
