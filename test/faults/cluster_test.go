@@ -121,6 +121,9 @@ func (c *cluster) launchBroker(m *machine, p *process) (server, error) {
 		NameServers: addresses(c.names, namesPort), RegisterInterval: 30 * time.Second, IdleTimeout: 2 * time.Minute,
 		Dialer: p, Logger: p.logger,
 	}
+	if m.alone.Load() {
+		config.Replication.MinInSync = 1
+	}
 	if c.trims {
 		config.Store.Retention.FillingPercent = 0
 	}

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/disk/crashfs"
-	"github.com/apogee-mq/apogee/internal/wire"
 	"github.com/apogee-mq/apogee/test/faults/history"
 )
 
@@ -89,12 +88,6 @@ var (
 		s.wait()
 	}}
 )
-
-func (l *lab) promote(heir, old *machine) {
-	defer heir.hold()()
-	heir.stop()
-	old.id.Store(heir.id.Swap(wire.MasterID))
-}
 
 func (s *strike) cutPower(m *machine) {
 	s.losesCache(m)

@@ -110,7 +110,11 @@ func (l *lab) begin() bool {
 
 // await records a stall unless check passes in time.
 func (l *lab) await(what string, check func() error) bool {
-	for deadline := time.Now().Add(settleLimit); ; time.Sleep(settlePoll) {
+	limit := settleLimit
+	if l.stalled { // the run has failed, and goes on only to show what is lost
+		limit /= 6
+	}
+	for deadline := time.Now().Add(limit); ; time.Sleep(settlePoll) {
 		err := check()
 		if err == nil {
 			return true

@@ -36,6 +36,7 @@ type machine struct {
 	drive   drive
 	skew    atomic.Int64 // of its wall clock
 	id      atomic.Int64 // a static broker's
+	alone   atomic.Bool  // it is started with minInSyncReplicas=1
 	running sync.WaitGroup
 
 	mu      sync.Mutex

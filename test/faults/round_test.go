@@ -79,6 +79,9 @@ func (l *lab) play(blows ...blow) bool {
 		all.Go(func() { r.deal(b, len(blows) == 1) })
 	}
 	all.Wait()
+	if len(r.lostCache) > 1 && !l.SyncFlush {
+		l.acceptLossIfAsked()
+	}
 	recovered := l.settle()
 	l.note("the round is over")
 

@@ -1,0 +1,50 @@
+//go:build faults
+
+package faults
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// This file has the steps that the manual leaves to a person.
+
+// promote swaps the ids of a static group's stopped master and one of its slaves.
+func (l *lab) promote(heir, old *machine) {
+	defer heir.hold()()
+	heir.stop()
+	old.id.Store(heir.id.Swap(wire.MasterID))
+}
+
+func (m *machine) restart() {
+	defer m.hold()()
+	m.stop()
+}
+
+// acceptLossIfAsked is for a group that has lost more than its mode can bear.
+func (l *lab) acceptLossIfAsked() {
+	const patience = 3 * time.Second
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(settlePoll) {
+		if master, _ := l.leader(); master != nil {
+			return
+		}
+	}
+	for _, m := range l.brokers {
+		if strings.Contains(m.status().Problem, "minInSyncReplicas=1") {
+			l.note("the operator accepts the loss on %s", m.name)
+			m.alone.Store(true)
+			m.restart()
+			l.await("the master did not accept the loss", func() error {
+				if m.status().State != wire.Leading {
+					return errors.New(l.describe())
+				}
+				return nil
+			})
+			m.alone.Store(false)
+			m.restart()
+		}
+	}
+}
