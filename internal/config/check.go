@@ -1,9 +1,13 @@
 package config
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"regexp"
+
+	"github.com/apogee-mq/apogee/internal/disk"
 )
 
 // Check loads the sources as a server would, for the report alone. If role is empty,
@@ -21,11 +25,26 @@ func Check(src Sources, role Role) (Report, Role, error) {
 	}
 	var report Report
 	if role == RoleNameServer {
-		_, report, err = loadNameServer(file, src)
+		report, err = withLiveChanges(loadNameServer(file, src))
 	} else {
-		_, report, err = loadBroker(file, src)
+		report, err = withLiveChanges(loadBroker(file, src))
 	}
 	return report, role, err
+}
+
+func withLiveChanges[T Server[T]](given T, report Report, err error) (Report, error) {
+	if err != nil {
+		return report, err
+	}
+	live, err := OpenLive(disk.OS, given)
+	if errors.Is(err, fs.ErrPermission) { // whoever checks a file need not be the server's user
+		report.Warnings = append(report.Warnings, err.Error())
+		return report, nil
+	}
+	if err == nil {
+		live.addTo(&report)
+	}
+	return report, err
 }
 
 var nameServerFile = regexp.MustCompile(`(?i)name-?se?rv|^ns\b`)

@@ -28,9 +28,10 @@ const (
 )
 
 // Keys returns the names of the keys that change how the role runs.
-func (r Role) Keys() []string {
-	var names []string
-	for _, k := range r.table() {
+func (r Role) Keys() []string { return namesOf(r.table()) }
+
+func namesOf(keys []key) (names []string) {
+	for _, k := range keys {
 		if k.lacks == "" {
 			names = append(names, k.name)
 		}
@@ -50,6 +51,9 @@ type key struct {
 	name  string
 	alias string // another spelling that RocketMQ has used
 	value value
+
+	live     bool // may change while the server runs; never a path or a secret
+	indirect bool // is only checked, or fills in another key, so a running server has no value for it
 
 	lacks string  // for a guard, which may only be off: the feature that it asks for
 	off   wordSet // if set, no other value may be overlooked

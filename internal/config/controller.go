@@ -86,6 +86,18 @@ func voters(p *[]voter) value {
 	return v
 }
 
+// draft is the reverse of settle.
+func (c Controller) draft() controllerDraft {
+	if c.Self == "" {
+		return controllerDraft{}
+	}
+	d := controllerDraft{enabled: true, group: c.Group, self: c.Self, dir: filepath.Dir(c.Dir)}
+	for _, id := range slices.Sorted(maps.Keys(c.Peers)) {
+		d.peers = append(d.peers, voter{id, c.Peers[id]})
+	}
+	return d
+}
+
 // settle checks the keys against each other and against the name server's own port.
 func (d *controllerDraft) settle(listenPort int, report *Report) (Controller, error) {
 	if !d.enabled {

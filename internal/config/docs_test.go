@@ -39,8 +39,13 @@ func TestDocsListEveryKey(t *testing.T) {
 	broker, nameServer := newBrokerDraft(), newNameServerDraft()
 	broker.Storage.Dir = "~/store"
 	nameServer.controller.dir = "~/DLedgerController"
+	nameServer.ConfigStorePath = "~/namesrv/namesrv.properties"
 	var guards []string
-	for heading, keys := range map[string][]key{"Broker keys": broker.keys(), "Name server keys": nameServer.keys()} {
+	shared := slices.Concat(broker.Monitoring.keys(), broker.exporter.keys())
+	own := func(keys []key) []key {
+		return slices.DeleteFunc(keys, func(k key) bool { return slices.Contains(namesOf(shared), k.name) })
+	}
+	for heading, keys := range map[string][]key{"Broker keys": own(broker.keys()), "Name server keys": own(nameServer.keys()), "Keys of both roles": shared} {
 		var rows []string
 		for _, k := range keys {
 			allowed, byDefault := strings.ReplaceAll(k.value.allowed, "|", `\|`), "`"+k.value.get()+"`"
@@ -59,6 +64,16 @@ func TestDocsListEveryKey(t *testing.T) {
 	}
 	slices.Sort(guards)
 	wantRows(t, "Keys that stop the start", slices.Compact(guards))
+}
+
+func TestDocsListTheKeysThatCanChange(t *testing.T) {
+	rows := []string{"| `brokerPermission` |"} // which the group's log keeps
+	for _, k := range slices.Concat(RoleBroker.table(), RoleNameServer.table()) {
+		if row := fmt.Sprintf("| `%s` |", k.name); k.live && !slices.Contains(rows, row) {
+			rows = append(rows, row)
+		}
+	}
+	wantRows(t, "Changing a running server", rows)
 }
 
 func TestNoKeyIsBothReadAndIgnored(t *testing.T) {

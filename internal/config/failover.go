@@ -9,7 +9,7 @@ func (d *brokerDraft) failoverKeys() []key {
 	return []key{
 		{name: "enableControllerMode", value: boolean(&d.controlled), off: falseWords},
 		{name: "controllerAddr", value: addresses(&d.Replication.Controllers)},
-		{name: "allAckInSyncStateSet", value: boolean(&d.allAck)},
+		{name: "allAckInSyncStateSet", value: boolean(&d.allAck), indirect: true},
 	}
 }
 

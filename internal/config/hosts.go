@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"math"
 	"net"
 	"net/netip"
 	"regexp"
@@ -47,7 +48,7 @@ func host(p *string) value {
 				return nil
 			}
 			if _, ok := parseAddress(text); ok {
-				return errors.New("holds a port; leave it out, and set listenPort")
+				return errors.New("holds a port; leave it out, and set listenPort, or advertisedPort if the port is mapped")
 			}
 			return errNotAllowed
 		},
@@ -69,6 +70,19 @@ func advertisedHost(p *string) value {
 	return optional(v)
 }
 
+// advertisedPort leaves room for the VIP port, which clients look for two below it.
+func advertisedPort(p *int) value {
+	v := integer(p, 0, math.MaxUint16)
+	set := v.set
+	v.set = func(text string) error {
+		if err := set(text); err != nil || *p == 0 || *p > 2 {
+			return err
+		}
+		return errors.New("leaves no room for the VIP port, two below it; choose a higher one")
+	}
+	return v
+}
+
 func address(p *string) value {
 	return value{
 		allowed: "host:port",
@@ -82,17 +96,6 @@ func address(p *string) value {
 			return nil
 		},
 	}
-}
-
-// ParseNameServers reads a value of namesrvAddr that names at least one server.
-func ParseNameServers(text string) ([]string, error) {
-	var servers []string
-	k := key{name: "namesrvAddr", value: addresses(&servers)}
-	k.value.optional = false
-	if err := k.apply(entry{value: text, source: sourceFlag}); err != nil {
-		return nil, err
-	}
-	return servers, nil
 }
 
 func addresses(p *[]string) value {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"log/slog"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -87,6 +88,13 @@ msgTraceTopicName=traces
 transactionTimeOut=1000
 transactionCheckInterval=2000
 transactionCheckMax=3
+advertisedPort=30911
+haAdvertisedPort=30920
+httpAddr=:5557
+pprofEnable=true
+metricsOtelCardinalityLimit=50
+logFormat=JSON
+logLevel=WARN
 `)})
 	if err != nil || len(report.Warnings) > 0 {
 		t.Fatal(err, report.Warnings)
@@ -94,13 +102,14 @@ transactionCheckMax=3
 	const s = time.Second
 	want := Broker{
 		Identity{"east", "mq1.example.com", 0},
-		Network{"::1", 20911, "mq_1.internal", []string{"ns1:9876", "[::1]:9877"}, 15 * s, 61 * s},
+		Network{"::1", 20911, "mq_1.internal", 30911, []string{"ns1:9876", "[::1]:9877"}, 15 * s, 61 * s},
 		Storage{filepath.Clean("/data/store"), filepath.Clean("/fast/log"), 65536, true, s / 5, 3 * s / 2, 0, []int{4, 16}, 60, 80, true, 3 * s},
 		Messaging{
 			1024, false, true, 4, []time.Duration{s, 2 * time.Minute, 3 * time.Hour, 96 * time.Hour}, 9 * s,
 			600 * s, false, false, true, "traces", Transactions{s, 2 * s, 3},
 		},
-		Replication{true, 3, 20920, "10.1.0.1", "", true, 10, nil},
+		Replication{true, 3, 20920, "10.1.0.1", 30920, "", true, 10, nil},
+		Monitoring{":5557", true, 50, true, slog.LevelWarn},
 		4,
 	}
 	if !reflect.DeepEqual(got, want) {
@@ -116,10 +125,12 @@ brokerChannelExpiredTime=3000
 scanNotActiveBrokerInterval=1000
 serverChannelMaxIdleTimeSeconds=7
 mergeFrom=a:1;b:2
+configStorePath=/ns/namesrv.conf
+metricsExporterType=PROM
 `)})
 	want := NameServer{
 		BindAddress: "localhost", ListenPort: 9886, BrokerTimeout: 3 * time.Second, ScanInterval: time.Second, IdleTimeout: 7 * time.Second,
-		MergeFrom: []string{"a:1", "b:2"},
+		MergeFrom: []string{"a:1", "b:2"}, ConfigStorePath: "/ns/namesrv.conf", Monitoring: Monitoring{HTTPAddress: "localhost:5557"},
 	}
 	if err != nil || !reflect.DeepEqual(got, want) || len(report.Warnings) > 0 {
 		t.Errorf("got %+v, %v, %q; want %+v", got, err, report.Warnings, want)

@@ -1,7 +1,9 @@
 package config
 
 import (
+	"fmt"
 	"math"
+	"path/filepath"
 	"slices"
 	"time"
 )
@@ -15,9 +17,13 @@ type NameServer struct {
 	IdleTimeout   time.Duration // 0 never closes a silent connection
 	MergeFrom     []string      // host:port of the name servers whose routes it serves too
 	Controller    Controller
+	Monitoring    Monitoring
+	// ConfigStorePath is a file beside which live changes are saved; empty saves none.
+	ConfigStorePath string
 }
 
-// DefaultNameServer returns the config of a name server with no file, environment or flags.
+// DefaultNameServer returns the config of a name server with no file, environment or flags,
+// except that it saves no live changes.
 func DefaultNameServer() NameServer {
 	return NameServer{
 		BindAddress:   "0.0.0.0",
@@ -46,6 +52,8 @@ func loadNameServer(file []entry, src Sources) (NameServer, Report, error) {
 	if c.Controller, err = c.controller.settle(c.ListenPort, &report); err != nil {
 		return NameServer{}, report, err
 	}
+	c.Monitoring.settle(c.exporter, c.BindAddress, &report)
+	report.updateDefaults(c.keys())
 	return c.NameServer, report, nil
 }
 
@@ -53,20 +61,40 @@ func loadNameServer(file []entry, src Sources) (NameServer, Report, error) {
 type nameServerDraft struct {
 	NameServer
 	controller controllerDraft
+	exporter   exporterDraft
 }
 
 func newNameServerDraft() *nameServerDraft {
-	return &nameServerDraft{NameServer: DefaultNameServer(), controller: newControllerDraft()}
+	d := &nameServerDraft{NameServer: DefaultNameServer(), controller: newControllerDraft(), exporter: defaultExporter}
+	d.ConfigStorePath, _ = expandHome("~/namesrv/namesrv.properties") // without a home, changes last until the stop
+	return d
 }
 
 // keys binds each of a name server's keys to its field of c.
 func (c *nameServerDraft) keys() []key {
+	configStore := folder(&c.ConfigStorePath)
+	configStore.allowed = "one file"
 	return slices.Concat([]key{
 		{name: "bindAddress", value: host(&c.BindAddress)},
 		{name: "listenPort", value: integer(&c.ListenPort, 0, math.MaxUint16)},
-		{name: "brokerChannelExpiredTime", value: milliseconds(&c.BrokerTimeout, 100, math.MaxInt32)},
+		{name: "brokerChannelExpiredTime", value: milliseconds(&c.BrokerTimeout, 100, math.MaxInt32), live: true},
 		{name: "scanNotActiveBrokerInterval", value: milliseconds(&c.ScanInterval, 10, math.MaxInt32)},
 		{name: "serverChannelMaxIdleTimeSeconds", value: seconds(&c.IdleTimeout, 0, math.MaxInt32)},
 		{name: "mergeFrom", value: addresses(&c.MergeFrom)},
-	}, c.controller.keys(), nameServerGuards(), sharedGuards())
+		{name: "configStorePath", value: configStore},
+	}, c.controller.keys(), c.Monitoring.keys(), c.exporter.keys(), nameServerGuards(), sharedGuards())
+}
+
+func (c NameServer) bind() (*NameServer, []key) {
+	d := &nameServerDraft{NameServer: c, controller: c.Controller.draft()}
+	return &d.NameServer, d.keys()
+}
+
+// changesFile has the port in its name, since the name servers of one machine share the
+// default folder. One on a random port is another server at each start.
+func (c NameServer) changesFile() string {
+	if c.ConfigStorePath == "" || c.ListenPort == 0 {
+		return ""
+	}
+	return filepath.Join(filepath.Dir(c.ConfigStorePath), fmt.Sprintf("changed-settings-%d.json", c.ListenPort))
 }

@@ -14,6 +14,7 @@ type Replication struct {
 	MinInSync           int    // copies that a synchronous master needs, its own included
 	ListenPort          int    // 0 is Network.ListenPort+1
 	AdvertisedHost      string // what other replicas dial; empty is Network.AdvertisedHost
+	AdvertisedPort      int    // 0 is the one that it listens on
 	MasterAddress       string // host:port of the master's ListenPort; empty asks the name servers
 	SlaveRead           bool   // the master steers readers that lag to a slave
 	SlaveReadLagPercent int    // how far they must lag, as a share of the machine's memory
@@ -31,32 +32,19 @@ const (
 	noSlaveAwaited = "on an ASYNC_MASTER, which waits for no slave; for that, write brokerRole=SYNC_MASTER"
 )
 
-// brokerDraft is a Broker, with the keys that have no field of their own.
-type brokerDraft struct {
-	Broker
-	role           string
-	inSyncReplicas int
-	totalReplicas  int // 0 if not stated
-	controlled     bool
-	allAck         bool
-}
-
-func newBrokerDraft() *brokerDraft {
-	return &brokerDraft{Broker: DefaultBroker(), role: asyncMaster, inSyncReplicas: 1}
-}
-
 func (d *brokerDraft) replicationKeys() []key {
 	r := &d.Replication
 	return []key{
 		{name: "brokerRole", value: oneOf(&d.role, asyncMaster, syncMaster, slave), off: words(asyncMaster)},
 		{name: "brokerId", value: scaled(&d.Identity.ID, 1, NoID, math.MaxInt32, ""), off: words("0")},
 		{name: "minInSyncReplicas", value: integer(&r.MinInSync, 0, mostReplicas), off: words("0", "1", "2")},
-		{name: "inSyncReplicas", value: integer(&d.inSyncReplicas, 0, mostReplicas), off: words("0", "1", "2")},
-		{name: "totalReplicas", value: integer(&d.totalReplicas, 0, mostReplicas)},
+		{name: "inSyncReplicas", value: integer(&d.inSyncReplicas, 0, mostReplicas), off: words("0", "1", "2"), indirect: true},
+		{name: "totalReplicas", value: integer(&d.totalReplicas, 0, mostReplicas), indirect: true},
 		{name: "haListenPort", value: integer(&r.ListenPort, 0, math.MaxUint16)},
 		{name: "brokerIP2", value: advertisedHost(&r.AdvertisedHost)},
+		{name: "haAdvertisedPort", value: integer(&r.AdvertisedPort, 0, math.MaxUint16)},
 		{name: "haMasterAddress", value: optional(address(&r.MasterAddress))},
-		{name: "slaveReadEnable", value: boolean(&r.SlaveRead)},
+		{name: "slaveReadEnable", value: boolean(&r.SlaveRead), live: true},
 		{name: "accessMessageInMemoryMaxRatio", value: scaled(&r.SlaveReadLagPercent, 1, 0, 100, "percent")},
 	}
 }
@@ -83,6 +71,10 @@ func (d *brokerDraft) settleReplication(report *Report) error {
 	if r.Synchronous && d.totalReplicas != 0 && d.totalReplicas < r.MinInSync {
 		refuse("totalReplicas", "totalReplicas=%d is below the %d copies that a send needs, so every send would be refused; "+
 			"add slaves and raise it, or lower minInSyncReplicas and inSyncReplicas", d.totalReplicas, r.MinInSync)
+	}
+	if d.Network.AdvertisedPort != 0 && r.AdvertisedPort == 0 && r.AdvertisedHost == "" && (r.Synchronous || d.controlled) {
+		report.warn("advertisedPort", "other replicas are told to dial brokerIP1 at the unmapped haListenPort; "+
+			"set haAdvertisedPort if that is mapped too, or brokerIP2 if they reach this broker directly")
 	}
 	switch port := d.Network.ListenPort; {
 	case r.ListenPort == 0 && port == math.MaxUint16:

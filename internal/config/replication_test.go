@@ -1,7 +1,6 @@
 package config
 
 import (
-	"reflect"
 	"strings"
 	"testing"
 )
@@ -55,16 +54,5 @@ func TestKeysWithoutEffectWarn(t *testing.T) {
 		if err != nil || len(report.Warnings) != 1 || !strings.HasPrefix(report.Warnings[0], "b.conf:1: "+key+" has no effect") {
 			t.Errorf("%s: got %q, %v", setting, report.Warnings, err)
 		}
-	}
-}
-
-func TestParseNameServers(t *testing.T) {
-	got, err := ParseNameServers(" a:1; [::1]:2,a:1")
-	if want := []string{"a:1", "[::1]:2"}; err != nil || !reflect.DeepEqual(got, want) {
-		t.Errorf("got %q, %v; want %q", got, err, want)
-	}
-	for _, text := range []string{"", ";", "a", "a:1;b:0"} {
-		_, err := ParseNameServers(text)
-		wantError(t, err, "namesrvAddr", "host:port")
 	}
 }
