@@ -1,32 +1,26 @@
 package broker
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
-	"strings"
 
-	"github.com/magiconair/properties"
-
-	"github.com/apogee-mq/apogee/internal/namesrv"
 	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
-const maxSettingsSize = 64 << 10
-
 // brokerAdmin serves operators' requests about the broker itself.
 type brokerAdmin struct {
-	config    Config
-	data      *data
-	registrar *namesrv.Registrar
-	status    func() wire.BrokerStatus
+	config Config
+	data   *data
+	routes routeWaiter
+	status func() wire.BrokerStatus
+	id     func() int64
 }
 
 func newBrokerAdmin(h *host, d *data) brokerAdmin {
-	return brokerAdmin{h.config, d, h.registrar.Load(), h.status}
+	return brokerAdmin{h.config, d, routeWaiter{h.registrar.Load()}, h.status, func() int64 { return h.config.Identity.ID }}
 }
 
 func (h brokerAdmin) handlers() handlers {
@@ -38,98 +32,103 @@ func (h brokerAdmin) handlers() handlers {
 }
 
 func (h brokerAdmin) get(s *session, req *wire.Command) error {
-	c, role, flush := h.config, "ASYNC_MASTER", "ASYNC_FLUSH"
-	if c.Identity.ID != 0 {
+	return s.later(req, func(resp *wire.Command) error { // a change that is being saved goes first
+		settings := map[string]string{}
+		if h.config.Settings != nil {
+			settings = h.config.Settings.Effective()
+		}
+		maps.Copy(settings, h.standing())
+		resp.Body = wire.MarshalSettings(settings)
+		return nil
+	})
+}
+
+// standing returns the settings that the group decides, whatever the config says.
+func (h brokerAdmin) standing() map[string]string {
+	id, role := h.id(), "ASYNC_MASTER"
+	if id != wire.MasterID {
 		role = "SLAVE"
-	} else if c.Replication.Synchronous {
+	} else if h.config.Replication.Synchronous {
 		role = "SYNC_MASTER"
 	}
-	if c.Store.SyncFlush {
-		flush = "SYNC_FLUSH"
+	return map[string]string{
+		"brokerId": fmt.Sprint(id), "brokerRole": role,
+		wire.KeyPermission: fmt.Sprint(h.data.access.Permission()), wire.KeyDraining: fmt.Sprint(h.data.access.Settings().Draining),
 	}
-	settings := properties.NewProperties()
-	settings.DisableExpansion = true
-	for key, value := range map[string]any{
-		"brokerClusterName": c.Identity.Cluster, "brokerName": c.Identity.Name, "brokerId": c.Identity.ID,
-		"brokerRole": role, "flushDiskType": flush, "listenPort": c.Identity.StoreHost.Port(),
-		"autoCreateTopicEnable": c.Messaging.AutoCreateTopics, "autoCreateSubscriptionGroup": c.Messaging.AutoCreateGroups,
-		"defaultTopicQueueNums": c.Messaging.DefaultTopicQueues, "maxMessageSize": c.Messaging.MaxMessageSize,
-		"slaveReadEnable": c.Replication.SlaveRead, "fileReservedTime": int(c.Store.Retention.MaxAge.Hours()),
-		wire.KeyNameServers: strings.Join(h.registrar.NameServers(), ";"),
-		wire.KeyPermission:  h.data.access.Permission(), wire.KeyDraining: h.data.access.Settings().Draining,
-	} {
-		settings.MustSet(key, fmt.Sprint(value)) // only expansion can fail
-	}
-	settings.Sort()
-	var text bytes.Buffer
-	if _, err := settings.Write(&text, properties.ISO_8859_1); err != nil {
-		return err
-	}
-	return s.respond(req, text.Bytes())
 }
 
-// liveSettings are the changes that one request asks for; nil stays as it is.
-type liveSettings struct {
-	nameServers []string
-	permission  *wire.Perm
-	draining    *bool
+// settingsChange is what one request asks for.
+type settingsChange struct {
+	// These go into the group's log; nil stays as it is.
+	permission *wire.Perm
+	draining   *bool
+	// own are for this broker alone.
+	own map[string]string
 }
 
-// update makes all of the changes, or none.
+func (c settingsChange) isForGroup() bool { return c.permission != nil || c.draining != nil }
+
 func (h brokerAdmin) update(s *session, req *wire.Command) error {
 	asked, err := h.parse(req.Body)
 	if err != nil {
 		return wire.Errorf(wire.BadParameter, "nothing was changed: %v", err)
 	}
-	var end int64
-	if asked.permission != nil || asked.draining != nil {
-		end, err = h.data.store.Update(func(tx *store.Tx) error { return h.data.access.Change(tx, asked.permission, asked.draining) })
-		if h.data.store.Flush(); err != nil {
-			return err
+	text, resp := string(req.Body), req.Response()
+	return s.jobs.add(func() {
+		end, err := h.apply(asked)
+		if err != nil {
+			s.finish(resp, err)
+			return
 		}
-	}
-	if asked.nameServers != nil {
-		h.registrar.SetNameServers(asked.nameServers)
-	}
-	h.config.Logger.Info("an operator has changed settings", "peer", s.conn.RemoteAddr(), "settings", string(req.Body))
-	routeWaiter{h.registrar}.respond(s, req, end)
-	return nil
+		// Only now is it sure that the text holds no key with a secret.
+		h.config.Logger.Info("an operator has changed settings", "peer", s.conn.RemoteAddr(), "settings", text)
+		h.routes.then(s, func() { s.finishAfter(resp, store.Wait{Position: end}, nil) })
+	})
 }
 
-func (h brokerAdmin) parse(body []byte) (asked liveSettings, err error) {
-	if len(body) > maxSettingsSize {
-		return asked, fmt.Errorf("the settings have %d bytes; the limit is %d", len(body), maxSettingsSize)
+func (h brokerAdmin) apply(asked settingsChange) (end int64, err error) {
+	if asked.isForGroup() && h.id() != wire.MasterID {
+		return 0, wire.Errorf(wire.Unavailable, "nothing was changed: %s and %s belong to the whole group; change them on its master",
+			wire.KeyPermission, wire.KeyDraining)
 	}
-	settings, err := (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes(body)
-	if err != nil || settings.Len() == 0 {
-		return asked, cmp.Or(err, errors.New("the request has no key=value line"))
-	}
-	for key, value := range settings.Map() {
-		switch value = strings.TrimSpace(value); key {
-		case wire.KeyNameServers:
-			if asked.nameServers, err = h.config.ParseNameServers(value); err == nil && len(asked.nameServers) == 0 {
-				err = errors.New("name at least one")
-			}
-		case wire.KeyPermission:
-			var n uint64
-			if n, err = strconv.ParseUint(value, 10, 3); err != nil {
-				err = errors.New("use 6 (read and write), 4 (read), 2 (write) or 0")
-			}
-			asked.permission = new(wire.Perm(n))
-		case wire.KeyDraining:
-			var on bool
-			if on, err = strconv.ParseBool(value); err != nil {
-				err = errors.New("use true or false")
-			}
-			asked.draining = &on
-		default:
-			err = fmt.Errorf("a running broker can change only %s, %s and %s; edit the config file and restart",
-				wire.KeyNameServers, wire.KeyPermission, wire.KeyDraining)
-			value = "" // which may be a secret
+	if len(asked.own) > 0 {
+		if err := h.config.Settings.Change(asked.own); err != nil {
+			return 0, wire.Errorf(wire.BadParameter, "nothing was changed: %v", err)
 		}
+	}
+	if !asked.isForGroup() {
+		return 0, nil
+	}
+	defer h.data.store.Flush()
+	end, err = h.data.store.Update(func(tx *store.Tx) error { return h.data.access.Change(tx, asked.permission, asked.draining) })
+	if err != nil && len(asked.own) > 0 {
+		err = fmt.Errorf("the other settings were changed, but not those of the whole group: %w", err)
+	}
+	return end, err
+}
+
+func (h brokerAdmin) parse(body []byte) (asked settingsChange, err error) {
+	if asked.own, err = wire.UnmarshalSettings(body); err != nil {
+		return asked, err
+	}
+	if text, ok := asked.own[wire.KeyPermission]; ok {
+		n, err := strconv.ParseUint(text, 10, 3)
 		if err != nil {
-			return asked, fmt.Errorf("%.80q %.80q: %w", key, value, err)
+			return asked, fmt.Errorf("%s=%.80q: use 6 (read and write), 4 (read), 2 (write) or 0", wire.KeyPermission, text)
 		}
+		asked.permission = new(wire.Perm(n))
+	}
+	if text, ok := asked.own[wire.KeyDraining]; ok {
+		on, err := strconv.ParseBool(text)
+		if err != nil {
+			return asked, fmt.Errorf("%s=%.80q: use true or false", wire.KeyDraining, text)
+		}
+		asked.draining = &on
+	}
+	delete(asked.own, wire.KeyPermission)
+	delete(asked.own, wire.KeyDraining)
+	if len(asked.own) > 0 && h.config.Settings == nil {
+		return asked, errors.New("this broker has no config to change")
 	}
 	return asked, nil
 }

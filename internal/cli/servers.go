@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"errors"
+	"context"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -17,7 +17,8 @@ func nameServerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "namesrv",
 		Short: "Run a name server",
-		Long:  "Run a name server, which tells clients where topics are. It keeps nothing on disk.",
+		Long: `Run a name server, which tells clients where topics are. It keeps routes in memory.
+With enableControllerInNamesrv it also votes in the controller, which replaces dead masters.`,
 		Example: `  apogee namesrv
   apogee namesrv --listenPort 9877
   apogee namesrv -c namesrv.conf
@@ -26,17 +27,21 @@ func nameServerCommand() *cobra.Command {
 	}
 	sources := addSettingFlags(cmd, config.RoleNameServer)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		settings, report, err := config.LoadNameServer(sources())
-		logger := serverLogger(cmd, report)
+		load := func() (config.NameServer, config.Report, error) { return config.LoadNameServer(sources()) }
+		settings, report, err := load()
+		logger, logLevel := serverLogger(cmd, settings.Monitoring, report)
 		if err != nil {
 			return err
 		}
-		server, err := node.StartNameServer(settings, logger)
+		hangups, stop := catchHangups()
+		defer stop()
+		server, err := node.StartNameServer(settings, logger, logLevel)
 		if err != nil {
 			return err
 		}
-		logger.Info("the name server is ready", "address", server.Address)
-		<-cmd.Context().Done()
+		logger.Info("the name server is ready", "address", server.Address,
+			ifAny("controller", server.ControllerAddress), ifAny("http", server.HTTPAddress))
+		serve(cmd.Context(), hangups, nil, logger, load, server.Reload)
 		server.Close()
 		logger.Info("the name server has stopped")
 		return nil
@@ -50,7 +55,8 @@ func brokerCommand() *cobra.Command {
 		Short: "Run a broker",
 		Long: `Run a broker, which stores messages and serves producers and consumers.
 
-SIGTERM stops it cleanly. SIGHUP reloads the list of name servers from its config.`,
+SIGTERM stops it cleanly. SIGHUP reloads the settings that can change while it runs,
+such as the list of name servers and the retention.`,
 		Example: `  apogee broker -n 127.0.0.1:9876
   apogee broker -c broker.conf -n '10.0.0.1:9876;10.0.0.2:9876'
   apogee broker -c broker.conf --flushDiskType SYNC_FLUSH`,
@@ -59,33 +65,22 @@ SIGTERM stops it cleanly. SIGHUP reloads the list of name servers from its confi
 	cmd.AddCommand(drainCommand(), undrainCommand())
 	sources := addSettingFlags(cmd, config.RoleBroker)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		settings, report, err := config.LoadBroker(sources())
-		logger := serverLogger(cmd, report)
+		load := func() (config.Broker, config.Report, error) { return config.LoadBroker(sources()) }
+		settings, report, err := load()
+		logger, logLevel := serverLogger(cmd, settings.Monitoring, report)
 		if err != nil {
 			return err
 		}
-		reload := make(chan os.Signal, 1)
-		signal.Notify(reload, syscall.SIGHUP)
-		defer signal.Stop(reload)
-		broker, err := node.StartBroker(settings, logger)
+		hangups, stop := catchHangups()
+		defer stop()
+		broker, err := node.StartBroker(settings, logger, logLevel)
 		if err != nil {
 			return err
-		}
-		if len(settings.Network.NameServers) == 0 {
-			logger.Warn("no name server is set, so no client will find this broker; give -n, or set namesrvAddr")
 		}
 		logger.Info("the broker has started", "name", settings.Identity.Name, "id", settings.Identity.ID,
-			"advertised", broker.Address, "store", settings.Storage.Dir)
-		for running := true; running; {
-			select {
-			case <-reload:
-				reloadNameServers(broker, sources(), logger)
-			case <-cmd.Context().Done():
-				running = false
-			case <-broker.Failed():
-				running = false
-			}
-		}
+			"advertised", broker.Address, "vip", broker.VIPAddress, ifAny("replication", broker.ReplicationAddress),
+			"listening", broker.ListenAddress, ifAny("http", broker.HTTPAddress), "store", settings.Storage.Dir)
+		serve(cmd.Context(), hangups, broker.Failed(), logger, load, broker.Reload)
 		if err := broker.Close(); err != nil {
 			return err
 		}
@@ -95,24 +90,56 @@ SIGTERM stops it cleanly. SIGHUP reloads the list of name servers from its confi
 	return cmd
 }
 
-func reloadNameServers(broker *node.Broker, sources config.Sources, logger *slog.Logger) {
-	settings, _, err := config.LoadBroker(sources)
-	if err == nil && len(settings.Network.NameServers) == 0 {
-		err = errors.New("it names no name server")
+// serve waits for the end of the command or of the server, and reloads at each SIGHUP.
+func serve[T any](ctx context.Context, hangups <-chan os.Signal, failed <-chan struct{}, logger *slog.Logger,
+	load func() (T, config.Report, error), reload func(T) error,
+) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-failed:
+			return
+		case <-hangups:
+		}
+		settings, _, err := load()
+		if err == nil {
+			err = reload(settings)
+		}
+		if err != nil {
+			logger.Error("keeping the old settings, since the config cannot be used", "cause", err)
+		} else {
+			logger.Info("reloaded the settings that can change while the server runs; the others need a restart")
+		}
 	}
-	if err != nil {
-		logger.Error("keeping the old name servers, since the config cannot be used", "cause", err)
-		return
-	}
-	broker.SetNameServers(settings.Network.NameServers)
-	logger.Info("reloaded the list of name servers; other settings need a restart", "nameServers", settings.Network.NameServers)
+}
+
+// catchHangups comes before a server's start, during which SIGHUP would end the process.
+func catchHangups() (hangups <-chan os.Signal, stop func()) {
+	caught := make(chan os.Signal, 1)
+	signal.Notify(caught, syscall.SIGHUP)
+	return caught, func() { signal.Stop(caught) }
 }
 
 // serverLogger returns a server's log, having written the config's warnings to it.
-func serverLogger(cmd *cobra.Command, report config.Report) *slog.Logger {
-	logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+func serverLogger(cmd *cobra.Command, c config.Monitoring, report config.Report) (*slog.Logger, node.Option) {
+	level := new(slog.LevelVar)
+	options := &slog.HandlerOptions{Level: level}
+	logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options))
+	if c.LogJSON {
+		logger = slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options))
+	}
 	for _, warning := range report.Warnings {
 		logger.Warn(warning)
 	}
-	return logger
+	level.Set(c.LogLevel)
+	return logger, node.WithLogLevel(level)
+}
+
+// ifAny is an attribute that the log leaves out if it is empty.
+func ifAny(key, value string) slog.Attr {
+	if value == "" {
+		return slog.Attr{}
+	}
+	return slog.String(key, value)
 }

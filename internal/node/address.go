@@ -17,13 +17,16 @@ const resolveTimeout = 10 * time.Second
 
 // advertised returns the host that clients are told to dial, and its address, which
 // message records need.
-func advertised(c config.Network) (host string, ip netip.Addr, err error) {
+func (p *platform) advertised(c config.Network) (host string, ip netip.Addr, err error) {
 	host = c.AdvertisedHost
 	if bound, err := netip.ParseAddr(c.BindAddress); host == "" && (err != nil || !bound.IsUnspecified()) {
 		host = c.BindAddress
 	}
 	if host == "" {
-		ip, err = interfaceAddress()
+		if ip, err = interfaceAddress(); err == nil {
+			p.logger.Info("brokerIP1 is not set, so clients are told an address of this machine; "+
+				"in a container or behind NAT, set brokerIP1, and advertisedPort if the port is mapped", "host", ip)
+		}
 		return ip.String(), ip, err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), resolveTimeout)

@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -10,9 +11,8 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/broker"
-	"github.com/apogee-mq/apogee/internal/broker/txn"
 	"github.com/apogee-mq/apogee/internal/config"
-	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/monitor"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -28,56 +28,98 @@ const (
 // Broker is a running broker.
 type Broker struct {
 	*broker.Broker
-	// Address is what clients are told to dial.
-	Address string
+	// Address is what clients are told to dial, and VIPAddress what some make of that.
+	Address, VIPAddress string
+	// ReplicationAddress is what other replicas are told to dial; empty on a fixed slave.
+	ReplicationAddress string
+	// ListenAddress and HTTPAddress are where it listens; the second may be empty.
+	ListenAddress, HTTPAddress string
+
+	settings *settings[config.Broker]
+	watch    watch
 }
 
-// StartBroker starts a broker. It takes its ports first, so that it touches no file
+// StartBroker starts a broker. It takes its ports first, so that it changes no file
 // if one is taken.
-func StartBroker(c config.Broker, logger *slog.Logger, options ...Option) (*Broker, error) {
+func StartBroker(given config.Broker, logger *slog.Logger, options ...Option) (_ *Broker, err error) {
 	p := newPlatform(logger, options)
-	host, ip, err := advertised(c.Network)
+	defer p.releaseAfter(&err)
+	host, ip, err := p.advertised(given.Network)
 	if err != nil {
 		return nil, err
 	}
-	main, vip, err := p.listenWithVIP(c.Network.BindAddress, c.Network.ListenPort)
+	main, vip, err := p.listenWithVIP(given.Network.BindAddress, given.Network.ListenPort)
 	if err != nil {
 		return nil, err
 	}
-	port := portOf(main)
-	address := net.JoinHostPort(host, strconv.Itoa(port))
-	replication, err := p.replicationConfig(c, host)
-	var running *broker.Broker
-	if err == nil {
-		running, err = broker.Start(broker.Config{
-			Identity: broker.Identity{
-				Cluster: c.Identity.Cluster, Name: c.Identity.Name, ID: c.Identity.ID,
-				Address: address, StoreHost: netip.AddrPortFrom(ip, uint16(port)),
-			},
-			Messaging: messagingConfig(c.Messaging), Replication: replication, Store: p.storeConfig(c.Storage),
-			Closed:      ^wire.Perm(c.Permission),
-			NameServers: c.Network.NameServers, ParseNameServers: config.ParseNameServers,
-			RegisterInterval: c.Network.RegisterInterval, IdleTimeout: c.Network.IdleTimeout,
-			Dialer: p.dialer, Logger: logger,
-		}, main, vip)
-	}
+	replication, err := p.replicationConfig(given, host)
 	if err != nil {
-		for _, listener := range []net.Listener{main, vip, replication.Listener} {
-			if listener != nil {
-				listener.Close()
-			}
-		}
 		return nil, err
 	}
-	return &Broker{running, address}, nil
+	port := cmp.Or(given.Network.AdvertisedPort, portOf(main))
+	b := &Broker{
+		Address: hostPort(host, port), VIPAddress: hostPort(host, port-vipOffset),
+		ReplicationAddress: replication.Address, ListenAddress: hostPort(given.Network.BindAddress, portOf(main)),
+	}
+	if b.watch, b.HTTPAddress, err = p.startWatch(given.Monitoring); err != nil {
+		return nil, err
+	}
+
+	given.Network.AdvertisedHost, given.Network.ListenPort = host, portOf(main) // for those who ask for the config
+	var c config.Broker
+	if b.settings, c, err = openSettings(p, given); err != nil {
+		return nil, err
+	}
+	replication.SlaveRead = c.Replication.SlaveRead
+	b.Broker, err = broker.Start(broker.Config{
+		Identity: broker.Identity{
+			Cluster: c.Identity.Cluster, Name: c.Identity.Name, ID: max(c.Identity.ID, 0),
+			Address: b.Address, StoreHost: netip.AddrPortFrom(ip, uint16(port)),
+		},
+		Messaging: messagingConfig(c.Messaging), Replication: replication, Store: p.storeConfig(c.Storage),
+		Closed: ^wire.Perm(c.Permission), Settings: b.settings,
+		NameServers: c.Network.NameServers, RegisterInterval: c.Network.RegisterInterval, IdleTimeout: c.Network.IdleTimeout,
+		Dialer: p.dialer, Logger: logger,
+	}, main, vip)
+	if err != nil {
+		return nil, err
+	}
+	if len(c.Network.NameServers) == 0 {
+		logger.Warn("no name server is set, so no client will find this broker; give -n, or set namesrvAddr")
+	}
+	reach := reachCheck{advertised: b.Address, ip: ip, logger: logger}
+	b.settings.start(given, func(c config.Broker) {
+		p.logLevel.Set(c.Monitoring.LogLevel)
+		b.Reconfigure(liveConfig(c))
+		reach.check(c.Network.NameServers)
+	})
+	b.watch.started(b.ready, monitor.Broker(c.Identity.Cluster, c.Identity.Name, c.Monitoring.MaxSeries, b.NewProbe().Figures))
+	return b, nil
+}
+
+// Reload takes from c the settings that can change while the broker runs.
+func (b *Broker) Reload(c config.Broker) error { return b.settings.reload(c) }
+
+// ready holds even while sends are refused: consumers still need the broker then, and so
+// do the slaves that would end the refusal.
+func (b *Broker) ready() error {
+	if status := b.Status(); status.State == wire.Recovering {
+		return errors.New("recovering: " + status.Problem)
+	}
+	return nil
+}
+
+// Close stops the broker, and returns the cause if it had failed.
+func (b *Broker) Close() error {
+	b.watch.close()
+	return b.Broker.Close()
 }
 
 // replicationConfig also takes the replication port of a broker that is, or may become, a master.
-func (p platform) replicationConfig(c config.Broker, host string) (r broker.Replication, err error) {
+func (p *platform) replicationConfig(c config.Broker, host string) (r broker.Replication, err error) {
 	r = broker.Replication{
 		Synchronous: c.Replication.Synchronous, MinInSync: c.Replication.MinInSync, RestoreWait: restoreWait,
-		MasterAddress: c.Replication.MasterAddress, SlaveRead: c.Replication.SlaveRead,
-		SlaveReadLag: totalMemory() / 100 * int64(c.Replication.SlaveReadLagPercent),
+		MasterAddress: c.Replication.MasterAddress, SlaveReadLag: totalMemory() / 100 * int64(c.Replication.SlaveReadLagPercent),
 	}
 	if c.Identity.ID != 0 && len(c.Replication.Controllers) == 0 {
 		return r, nil
@@ -89,35 +131,11 @@ func (p platform) replicationConfig(c config.Broker, host string) (r broker.Repl
 	if r.Listener, err = p.listen(c.Network.BindAddress, port); err != nil {
 		return r, fmt.Errorf("a master also needs a port for its slaves (haListenPort): %w", err)
 	}
-	r.Address = net.JoinHostPort(cmp.Or(c.Replication.AdvertisedHost, host), strconv.Itoa(portOf(r.Listener)))
+	r.Address = hostPort(cmp.Or(c.Replication.AdvertisedHost, host), cmp.Or(c.Replication.AdvertisedPort, portOf(r.Listener)))
 	return r, nil
 }
 
-func messagingConfig(c config.Messaging) broker.Messaging {
-	m := broker.Messaging{
-		MaxMessageSize: c.MaxMessageSize, AutoCreateTopics: c.AutoCreateTopics, AutoCreateGroups: c.AutoCreateGroups,
-		DefaultTopicQueues: c.DefaultTopicQueues, DelayLevels: c.DelayLevels, ClientTimeout: c.ClientTimeout,
-		MaxTimerDelay: c.MaxTimerDelay, Recall: c.Recall, SQL: c.SQL, Transactions: txn.Rules(c.Transactions),
-	}
-	if c.Trace {
-		m.TraceTopic = c.TraceTopic
-	}
-	return m
-}
-
-func (p platform) storeConfig(c config.Storage) store.Config {
-	return store.Config{
-		FS: p.fs, Dir: c.Dir, LogDir: c.LogDir, SegmentSize: c.SegmentSize,
-		SyncFlush: c.SyncFlush, FlushInterval: c.FlushInterval, CommitTimeout: c.FlushTimeout,
-		Retention: store.Retention{
-			MaxAge: c.Retention, Hours: c.DeleteHours, Interval: c.CleanInterval,
-			FillingPercent: c.MaxDiskUsedPercent, FullPercent: c.FullDiskPercent, DeleteUnread: c.DeleteUnread,
-		},
-		Now: time.Now, Logger: p.logger,
-	}
-}
-
-func (p platform) listenWithVIP(host string, port int) (main, vip net.Listener, err error) {
+func (p *platform) listenWithVIP(host string, port int) (main, vip net.Listener, err error) {
 	for try := 1; ; try++ {
 		if main, err = p.listen(host, port); err != nil {
 			return nil, nil, err
@@ -131,3 +149,5 @@ func (p platform) listenWithVIP(host string, port int) (main, vip net.Listener, 
 		}
 	}
 }
+
+func hostPort(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }

@@ -4,25 +4,90 @@ package node
 import (
 	"log/slog"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/apogee-mq/apogee/internal/config"
+	"github.com/apogee-mq/apogee/internal/monitor"
 	"github.com/apogee-mq/apogee/internal/namesrv"
+	"github.com/apogee-mq/apogee/internal/wire"
 )
 
 // NameServer is a running name server.
 type NameServer struct {
 	*namesrv.Server
-	// Address is where it listens.
-	Address string
+	// These say where it listens. The last two are empty if it does not.
+	Address, ControllerAddress, HTTPAddress string
+
+	settings *settings[config.NameServer]
+	voter    *voter
+	watch    watch
 }
 
-// StartNameServer starts a name server.
-func StartNameServer(c config.NameServer, logger *slog.Logger, options ...Option) (*NameServer, error) {
+// StartNameServer starts a name server, with its voter of the controller if it has one.
+func StartNameServer(given config.NameServer, logger *slog.Logger, options ...Option) (_ *NameServer, err error) {
 	p := newPlatform(logger, options)
+	defer p.releaseAfter(&err)
+	settings, c, err := openSettings(p, given)
+	if err != nil {
+		return nil, err
+	}
 	listener, err := p.listen(c.BindAddress, c.ListenPort)
 	if err != nil {
 		return nil, err
 	}
-	return &NameServer{Address: listener.Addr().String(), Server: namesrv.Serve(namesrv.Config{
-		BrokerTimeout: c.BrokerTimeout, ScanInterval: c.ScanInterval, IdleTimeout: c.IdleTimeout, Warmup: p.warmup, Logger: logger,
-	}, listener)}, nil
+	n := &NameServer{Address: listener.Addr().String(), settings: settings}
+	if n.watch, n.HTTPAddress, err = p.startWatch(c.Monitoring); err != nil {
+		return nil, err
+	}
+	if c.Controller.Self != "" {
+		if n.voter, err = p.startVoter(c.Controller, c.BindAddress); err != nil {
+			return nil, err
+		}
+		n.ControllerAddress = n.voter.address
+	}
+	n.Server = namesrv.Serve(namesrv.Config{
+		BrokerTimeout: c.BrokerTimeout, ScanInterval: c.ScanInterval, IdleTimeout: c.IdleTimeout, Warmup: p.warmup,
+		MergeFrom: c.MergeFrom, Dialer: p.dialer, Extra: configRequests(settings, logger), Logger: logger,
+	}, listener)
+	settings.start(given, func(c config.NameServer) { p.logLevel.Set(c.Monitoring.LogLevel) })
+	var metrics []prometheus.Collector
+	if n.voter != nil {
+		metrics = append(metrics, monitor.Controller(c.Controller.Group, c.Controller.Self, n.voter.status))
+	}
+	n.watch.started(func() error { return nil }, metrics...)
+	return n, nil
+}
+
+// configRequests serves mqadmin's getNamesrvConfig and updateNamesrvConfig. Saving a
+// change holds up the operator's own connection, and no other.
+func configRequests(s *settings[config.NameServer], logger *slog.Logger) map[wire.Code]func(req, resp *wire.Command) error {
+	return map[wire.Code]func(req, resp *wire.Command) error{
+		wire.GetNameServerConfig: func(_, resp *wire.Command) error {
+			resp.Body = wire.MarshalSettings(s.Effective())
+			return nil
+		},
+		wire.UpdateNameServerConfig: func(req, _ *wire.Command) error {
+			changes, err := wire.UnmarshalSettings(req.Body)
+			if err == nil {
+				err = s.Change(changes)
+			}
+			if err != nil {
+				return wire.Errorf(wire.BadParameter, "nothing was changed: %v", err)
+			}
+			logger.Info("an operator has changed settings", "settings", changes)
+			return nil
+		},
+	}
+}
+
+// Reload takes from c the settings that can change while the name server runs.
+func (n *NameServer) Reload(c config.NameServer) error { return n.settings.reload(c) }
+
+// Close stops the name server.
+func (n *NameServer) Close() {
+	n.watch.close()
+	if n.voter != nil {
+		n.voter.close()
+	}
+	n.Server.Close()
 }

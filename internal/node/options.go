@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"strconv"
+	"slices"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/disk"
@@ -30,6 +30,9 @@ func WithListen(listen func(network, address string) (net.Listener, error)) Opti
 // of waiting for running brokers to find it.
 func WithoutWarmup() Option { return func(p *platform) { p.warmup = 0 } }
 
+// WithLogLevel has the server keep level at its logLevel, which can change while it runs.
+func WithLogLevel(level *slog.LevelVar) Option { return func(p *platform) { p.logLevel = level } }
+
 // platform is what a server runs on.
 type platform struct {
 	logger    *slog.Logger
@@ -37,21 +40,38 @@ type platform struct {
 	dialer    remoting.Dialer
 	netListen func(network, address string) (net.Listener, error)
 	warmup    time.Duration
+	logLevel  *slog.LevelVar
+
+	taken []func() // each releases something, should the start fail
 }
 
-func newPlatform(logger *slog.Logger, options []Option) platform {
-	p := platform{logger: logger, fs: disk.OS, dialer: new(net.Dialer), netListen: net.Listen, warmup: warmup}
+func newPlatform(logger *slog.Logger, options []Option) *platform {
+	p := &platform{logger: logger, logLevel: new(slog.LevelVar), fs: disk.OS, dialer: new(net.Dialer), netListen: net.Listen, warmup: warmup}
 	for _, option := range options {
-		option(&p)
+		option(p)
 	}
 	return p
 }
 
-func (p platform) listen(host string, port int) (net.Listener, error) {
-	listener, err := p.netListen("tcp", net.JoinHostPort(host, strconv.Itoa(port)))
+// releaseAfter undoes a start that has failed.
+func (p *platform) releaseAfter(err *error) {
+	if *err != nil {
+		for _, release := range slices.Backward(p.taken) {
+			release()
+		}
+	}
+}
+
+func (p *platform) listen(host string, port int) (net.Listener, error) {
+	return p.listenAt(hostPort(host, port))
+}
+
+func (p *platform) listenAt(address string) (net.Listener, error) {
+	listener, err := p.netListen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%w; stop what is using the port, or choose another port or address", err)
 	}
+	p.taken = append(p.taken, func() { listener.Close() })
 	return listener, nil
 }
 

@@ -1,0 +1,127 @@
+package broker
+
+import (
+	"strings"
+	"sync/atomic"
+
+	"github.com/apogee-mq/apogee/internal/broker/stats"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// Figures is a broker's state at one moment, for monitoring.
+type Figures struct {
+	wire.BrokerStatus
+	Log store.Progress
+	// RequiredReplicas is how many, the master included, a send needs.
+	RequiredReplicas int
+
+	Topics, Groups int
+	Producers      int
+	Consumers      map[string]int // connections, by group
+
+	// These count from the last opening of the store.
+	In, Out              map[Flow]stats.Counts // In has no group
+	SendTimes, ReadTimes *stats.Latencies
+
+	// Only a master gives these, so that a sum over brokers counts each message once.
+	Lag         map[Flow]int64
+	DeadLetters map[string]int64 // all that a group ever had
+
+	// Disk is nil if it is not known in time.
+	Disk *DiskFigures
+}
+
+// Flow is the messages of a topic on their way to a group.
+type Flow struct{ Topic, Group string }
+
+// Probe takes a broker's figures. They are worked out on demand, from what the broker
+// keeps anyway.
+type Probe struct {
+	host    *host
+	reading atomic.Bool // so that a hung disk holds one goroutine, not one for each call
+	oldest  oldestMessage
+}
+
+// NewProbe returns a Probe, which is safe for concurrent use.
+func (b *Broker) NewProbe() *Probe { return &Probe{host: b.host} }
+
+// Figures answers even while the disk hangs.
+func (p *Probe) Figures() Figures {
+	h := p.host
+	s := h.current.Load()
+	d := s.data
+	f := Figures{
+		BrokerStatus: h.status(), Log: d.store.Progress(), RequiredReplicas: 1,
+		Topics: len(d.topics.All().Topics), Groups: len(d.groups.All().Groups),
+		SendTimes: &d.traffic.PutTimes, ReadTimes: &d.traffic.ReadTimes,
+	}
+	if h.config.Replication.Synchronous {
+		f.RequiredReplicas = h.config.Replication.MinInSync
+	}
+	f.Producers, f.Consumers = s.members.Counts()
+	f.In, f.Out = d.flows()
+	if f.State == wire.Leading {
+		f.Lag, f.DeadLetters = d.lag(), d.deadLetters()
+	}
+	f.Disk = p.diskFigures(s, f.Lag)
+	return f
+}
+
+func (d *data) flows() (in, out map[Flow]stats.Counts) {
+	in, out = map[Flow]stats.Counts{}, map[Flow]stats.Counts{}
+	for key, counts := range d.traffic.All() {
+		switch t := d.topics.ByID(key.Topic); {
+		case t == nil:
+		case key.Kind == stats.Put:
+			in[Flow{Topic: t.Name}] = counts
+		case key.Kind == stats.Got:
+			out[Flow{t.Name, key.Group}] = counts
+		}
+	}
+	return in, out
+}
+
+func (d *data) lag() map[Flow]int64 {
+	lag := map[Flow]int64{}
+	for id, groups := range d.offsets.Readers() {
+		t := d.topics.ByID(id)
+		for _, group := range groups {
+			if t == nil || d.groups.Find([]byte(group)) == nil { // offsets outlive a deleted group
+				continue
+			}
+			var waiting int64
+			for queue := range t.ReadQueues {
+				from, end := d.unreadBy(group, t.Queue(queue))
+				waiting += end - from
+			}
+			lag[Flow{t.Name, group}] = waiting
+		}
+	}
+	return lag
+}
+
+// unreadBy returns the offsets that a group has yet to consume, and still can.
+func (d *data) unreadBy(group string, q store.Queue) (from, end int64) {
+	oldest, end := d.store.Bounds(q)
+	committed, _ := d.offsets.Get(group, q)
+	return min(max(committed, oldest), end), end
+}
+
+// deadLetters has every group, since an alert sees no rise in a series that has just appeared.
+func (d *data) deadLetters() map[string]int64 {
+	dead := map[string]int64{}
+	for group := range d.groups.All().Groups {
+		dead[group] = 0
+	}
+	for name := range d.topics.All().Topics {
+		group, isDead := strings.CutPrefix(name, wire.DeadLetterPrefix)
+		if t := d.topics.Get(name); isDead && t != nil {
+			for queue := range t.Queues() {
+				_, end := d.store.Bounds(t.Queue(queue))
+				dead[group] += end
+			}
+		}
+	}
+	return dead
+}

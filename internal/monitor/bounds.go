@@ -1,0 +1,81 @@
+package monitor
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/apogee-mq/apogee/internal/broker"
+)
+
+// other stands for the topics and groups beyond the limit of series. It is no legal name.
+const other = "(other)"
+
+var otherFlow = broker.Flow{Topic: other, Group: other}
+
+// byFlow is one metric's series.
+type byFlow map[broker.Flow]float64
+
+// ranked returns the flows, those with the largest values first.
+func (values byFlow) ranked() []broker.Flow {
+	return slices.SortedFunc(maps.Keys(values), func(a, b broker.Flow) int {
+		return cmp.Or(cmp.Compare(values[b], values[a]), cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Group, b.Group))
+	})
+}
+
+// largest bounds a gauge: it keeps the largest values, and merges the rest into otherFlow.
+func (values byFlow) largest(limit int, merge func(a, b float64) float64) byFlow {
+	if len(values) <= limit {
+		return values
+	}
+	kept := byFlow{}
+	for i, flow := range values.ranked() {
+		if i < limit {
+			kept[flow] = values[flow]
+		} else {
+			kept[otherFlow] = merge(kept[otherFlow], values[flow])
+		}
+	}
+	return kept
+}
+
+func sum(a, b float64) float64 { return a + b }
+
+// boundedCounter bounds a counter. A flow stays on its side of the limit for as long as
+// it exists: if it moved, one series would fall and another jump, and rates would be false.
+type boundedCounter struct {
+	shown  byFlow
+	merged byFlow // as last seen
+	rest   float64
+}
+
+func (c *boundedCounter) bound(values byFlow, limit int) byFlow {
+	shown, merged, fresh := byFlow{}, byFlow{}, byFlow{}
+	for flow, value := range values {
+		if _, ok := c.shown[flow]; ok {
+			shown[flow] = value
+		} else if _, ok := c.merged[flow]; ok {
+			merged[flow] = value
+		} else {
+			fresh[flow] = value
+		}
+	}
+	for _, flow := range fresh.ranked() {
+		if len(shown) < limit {
+			shown[flow] = fresh[flow]
+		} else {
+			merged[flow] = fresh[flow]
+		}
+	}
+	for flow, value := range merged {
+		if last := c.merged[flow]; value >= last { // or else it has started anew
+			value -= last
+		}
+		c.rest += value
+	}
+	c.shown, c.merged = maps.Clone(shown), merged
+	if len(merged) > 0 || c.rest > 0 {
+		shown[otherFlow] = c.rest
+	}
+	return shown
+}

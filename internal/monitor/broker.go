@@ -1,0 +1,73 @@
+package monitor
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/apogee-mq/apogee/internal/broker"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// Broker returns a broker's metrics. Those that start with rocketmq_ have the names and
+// units that RocketMQ 5 exports. None has more than maxSeries series and one for the rest.
+func Broker(cluster, name string, maxSeries int, figures func() broker.Figures) prometheus.Collector {
+	traffic := &trafficMetrics{limit: maxSeries, counters: map[string]*boundedCounter{}}
+	return &collector{
+		labels: prometheus.Labels{"cluster": cluster, "node_type": "broker", "node_id": name},
+		fill: func(s scrape) {
+			f := figures()
+			fillStanding(s, f)
+			fillStorage(s, f)
+			if f.State == wire.Leading {
+				fillReplication(s, f)
+			}
+			traffic.fill(s, f)
+		},
+	}
+}
+
+func fillStanding(s scrape, f broker.Figures) {
+	state := s.gauge("apogee_broker_state", "1 for what the broker is doing.", "state")
+	for _, each := range []wire.ReplicaState{wire.Leading, wire.Following, wire.Detached, wire.Recovering} {
+		state(flag(f.State == each), string(each))
+	}
+	s.gauge("apogee_broker_epoch", "The counter of the log's last epoch, which each new master raises.")(float64(f.Epoch))
+	s.gauge("apogee_broker_draining", "1 while the group is being drained.")(flag(f.Draining))
+	s.gauge("rocketmq_broker_permission", "6 is open, 4 refuses sends, 2 refuses pulls.")(float64(f.Permission))
+	s.gauge("rocketmq_topic_number", "Topics.")(float64(f.Topics))
+	s.gauge("rocketmq_consumer_group_number", "Consumer groups.")(float64(f.Groups))
+	s.gauge("apogee_consumer_conflicts", "Disagreements among a group's members, and client ids in use twice.")(float64(len(f.Conflicts)))
+}
+
+func fillStorage(s scrape, f broker.Figures) {
+	s.gauge("apogee_log_end_bytes", "The position up to which the log is written.")(float64(f.Log.Written))
+	s.gauge("apogee_log_committed_bytes", "The position up to which the log is acknowledged.")(float64(f.Log.Committed))
+	s.gauge("apogee_log_damaged_ranges", "Damaged ranges that no replica has repaired.")(float64(f.Damaged))
+	s.gauge("apogee_disk_stalled_seconds", "How long the fsync that is under way has taken.")(f.Log.Stalled.Seconds())
+
+	local := s.with(prometheus.Labels{"storage_type": "local", "storage_medium": "disk"})
+	local.gauge("rocketmq_storage_flush_behind_bytes", "Bytes that are written, but not yet on the disk.")(float64(max(f.Log.Written-f.Log.Durable, 0)))
+	if f.Disk == nil {
+		return
+	}
+	s.gauge("apogee_log_size_bytes", "The size of the log that is retained.")(float64(f.Disk.LogBytes))
+	s.gauge("apogee_disk_free_bytes", "Free space on the log's volume.")(float64(f.Disk.Usage.Free))
+	local.gauge("rocketmq_storage_size_bytes", "Used space on the log's volume.")(float64(f.Disk.Usage.Used))
+	if !f.Disk.Oldest.IsZero() {
+		local.gauge("rocketmq_storage_message_reserve_time_milliseconds", "The age of the oldest message.")(milliseconds(time.Since(f.Disk.Oldest)))
+	}
+}
+
+func fillReplication(s scrape, f broker.Figures) {
+	lag, inSync := s.gauge("apogee_replica_lag_bytes", "How far a linked slave is behind its master.", "replica"), 1
+	for _, slave := range f.Slaves {
+		lag(float64(max(f.End-slave.Position, 0)), strconv.FormatInt(slave.ID, 10))
+		if slave.InSync {
+			inSync++
+		}
+	}
+	s.gauge("apogee_replicas_in_sync", "Replicas that are in sync, the master included.")(float64(inSync))
+	s.gauge("apogee_replicas_required", "Replicas that a send needs, the master included.")(float64(f.RequiredReplicas))
+}

@@ -1,0 +1,77 @@
+package monitor
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/apogee-mq/apogee/internal/broker/stats"
+)
+
+// collector is a prometheus.Collector whose metrics are named where they are filled in.
+type collector struct {
+	labels prometheus.Labels
+	mu     sync.Mutex // fill may keep state
+	fill   func(scrape)
+}
+
+func (*collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c *collector) Collect(out chan<- prometheus.Metric) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.fill(scrape{out, c.labels})
+}
+
+// scrape takes the metrics of one request.
+type scrape struct {
+	out    chan<- prometheus.Metric
+	labels prometheus.Labels // those of every series
+}
+
+// record gives a metric one series, with a value for each of its labels.
+type record func(value float64, labels ...string)
+
+func (s scrape) with(labels prometheus.Labels) scrape {
+	maps.Copy(labels, s.labels)
+	return scrape{s.out, labels}
+}
+
+func (s scrape) gauge(name, help string, labels ...string) record {
+	return s.metric(prometheus.GaugeValue, name, help, labels)
+}
+
+func (s scrape) counter(name, help string, labels ...string) record {
+	return s.metric(prometheus.CounterValue, name, help, labels)
+}
+
+func (s scrape) metric(kind prometheus.ValueType, name, help string, labels []string) record {
+	desc := prometheus.NewDesc(name, help, labels, s.labels)
+	return func(value float64, labels ...string) {
+		metric, err := prometheus.NewConstMetric(desc, kind, value, labels...)
+		if err != nil { // a client has given a name that is not UTF-8
+			metric = prometheus.NewInvalidMetric(desc, err)
+		}
+		s.out <- metric
+	}
+}
+
+func (s scrape) histogram(name, help string, latencies *stats.Latencies) {
+	below, count, total := latencies.Histogram()
+	buckets := map[float64]uint64{}
+	for limit, n := range below {
+		buckets[limit.Seconds()] = n
+	}
+	s.out <- prometheus.MustNewConstHistogram(prometheus.NewDesc(name, help, nil, s.labels), count, total.Seconds(), buckets)
+}
+
+func flag(on bool) float64 {
+	if on {
+		return 1
+	}
+	return 0
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d.Milliseconds()) }

@@ -1,0 +1,89 @@
+// Package monitor serves a server's metrics, health and profiles over HTTP. Every
+// figure is worked out when it is asked for, so an unwatched server pays nothing.
+// docs/monitoring.md is the reference.
+package monitor
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+const (
+	maxScrapes     = 4
+	maxHeaderBytes = 16 << 10
+	readTimeout    = 10 * time.Second
+	writeTimeout   = time.Minute // pprof adds a profile's duration
+	idleTimeout    = 2 * time.Minute
+)
+
+// Server is a running HTTP server.
+type Server struct {
+	http     *http.Server
+	registry *prometheus.Registry
+	ready    atomic.Pointer[func() error]
+	stopped  chan struct{}
+}
+
+// Serve starts to answer on listener, which it owns from now on. Until Watch, the
+// process is alive but not ready, so that a long recovery is not taken for a hang.
+func Serve(listener net.Listener, profiling bool, logger *slog.Logger) *Server {
+	s := &Server{registry: prometheus.NewRegistry(), stopped: make(chan struct{})}
+	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewBuildInfoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	s.ready.Store(new(func() error { return errors.New("starting") }))
+
+	errorLog := slog.NewLogLogger(logger.Handler(), slog.LevelWarn)
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{
+		MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError, ErrorLog: errorLog,
+	}))
+	// A server that cannot go on ends its process, so one that answers is alive.
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answer(w, nil) })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { answer(w, (*s.ready.Load())()) })
+	if profiling { // but not the command line, which may hold a secret
+		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
+		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+	}
+	s.http = &http.Server{
+		Handler: mux, ErrorLog: errorLog, MaxHeaderBytes: maxHeaderBytes,
+		ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
+	}
+	go func() {
+		defer close(s.stopped)
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			logger.Error("metrics and health are no longer served", "cause", err)
+		}
+	}()
+	return s
+}
+
+func answer(w http.ResponseWriter, problem error) {
+	if problem != nil {
+		http.Error(w, problem.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
+}
+
+// Watch says what has started in the process. ready returns why that serves no clients.
+func (s *Server) Watch(ready func() error, metrics ...prometheus.Collector) {
+	s.registry.MustRegister(metrics...)
+	s.ready.Store(&ready)
+}
+
+// Close closes the port and every connection.
+func (s *Server) Close() {
+	s.http.Close()
+	<-s.stopped
+}

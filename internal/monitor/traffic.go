@@ -1,0 +1,96 @@
+package monitor
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/apogee-mq/apogee/internal/broker"
+	"github.com/apogee-mq/apogee/internal/broker/group"
+	"github.com/apogee-mq/apogee/internal/broker/stats"
+	"github.com/apogee-mq/apogee/internal/broker/topic"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// labelling names a series after its flow.
+type labelling struct {
+	names  []string
+	values func(broker.Flow) []string
+}
+
+var (
+	topicLabels = labelling{[]string{"topic", "is_system"}, func(f broker.Flow) []string { return []string{f.Topic, isSystem(f)} }}
+	groupLabels = labelling{[]string{"consumer_group", "is_system"}, func(f broker.Flow) []string { return []string{f.Group, isSystem(f)} }}
+	flowLabels  = labelling{[]string{"topic", "consumer_group", "is_retry", "is_system"}, func(f broker.Flow) []string {
+		return []string{f.Topic, f.Group, strconv.FormatBool(strings.HasPrefix(f.Topic, wire.RetryPrefix)), isSystem(f)}
+	}}
+)
+
+func isSystem(f broker.Flow) string {
+	return strconv.FormatBool(group.IsSystem(f.Group) || f.Topic == topic.AbandonedName ||
+		strings.HasPrefix(strings.ToUpper(f.Topic), "RMQ_SYS_") || strings.HasSuffix(f.Topic, "_REPLY_TOPIC"))
+}
+
+// trafficMetrics are those of messages and clients, whose labels users choose.
+type trafficMetrics struct {
+	limit    int
+	counters map[string]*boundedCounter
+}
+
+func (m *trafficMetrics) fill(s scrape, f broker.Figures) {
+	messages := func(c stats.Counts) float64 { return float64(c.Messages) }
+	bytes := func(c stats.Counts) float64 { return float64(c.Bytes) }
+	m.counter(s, "rocketmq_messages_in_total", "Messages that producers sent.", topicLabels, ofFlows(f.In, messages))
+	m.counter(s, "rocketmq_throughput_in_total", "Bytes that producers sent.", topicLabels, ofFlows(f.In, bytes))
+	m.counter(s, "rocketmq_messages_out_total", "Messages that pulls returned.", flowLabels, ofFlows(f.Out, messages))
+	m.counter(s, "rocketmq_throughput_out_total", "Bytes that pulls returned.", flowLabels, ofFlows(f.Out, bytes))
+	s.histogram("apogee_send_duration_seconds", "Time from a send's append to its answer.", f.SendTimes)
+	s.histogram("apogee_read_duration_seconds", "Time that a pull spends reading.", f.ReadTimes)
+	s.gauge("rocketmq_producer_connections", "Connections of producers.")(float64(f.Producers))
+	m.gauge(s, "rocketmq_consumer_connections", "Connections of a group's members.", groupLabels, ofGroups(f.Consumers), sum)
+	if f.State != wire.Leading {
+		return
+	}
+
+	s.gauge("rocketmq_timing_messages", "Delayed messages and retries that are not yet due.")(float64(f.PendingTimers))
+	s.gauge("rocketmq_half_messages", "Messages whose transaction is undecided.")(float64(f.OpenTransactions))
+	m.counter(s, "rocketmq_send_to_dlq_messages_total", "Dead letters.", groupLabels, ofGroups(f.DeadLetters))
+	m.gauge(s, "rocketmq_consumer_lag_messages", "Messages beyond a group's committed offsets.", flowLabels,
+		ofFlows(f.Lag, func(n int64) float64 { return float64(n) }), sum)
+	if f.Disk != nil {
+		m.gauge(s, "rocketmq_consumer_lag_latency_milliseconds", "The age of the oldest message that a group has yet to consume.", flowLabels,
+			ofFlows(f.Disk.Waiting, milliseconds), func(a, b float64) float64 { return max(a, b) })
+	}
+}
+
+func (m *trafficMetrics) counter(s scrape, name, help string, labels labelling, values byFlow) {
+	if m.counters[name] == nil {
+		m.counters[name] = new(boundedCounter)
+	}
+	labels.record(s.counter(name, help, labels.names...), m.counters[name].bound(values, m.limit))
+}
+
+func (m *trafficMetrics) gauge(s scrape, name, help string, labels labelling, values byFlow, merge func(a, b float64) float64) {
+	labels.record(s.gauge(name, help, labels.names...), values.largest(m.limit, merge))
+}
+
+func (l labelling) record(record record, values byFlow) {
+	for flow, value := range values {
+		record(value, l.values(flow)...)
+	}
+}
+
+func ofFlows[T any](figures map[broker.Flow]T, value func(T) float64) byFlow {
+	values := make(byFlow, len(figures))
+	for flow, figure := range figures {
+		values[flow] = value(figure)
+	}
+	return values
+}
+
+func ofGroups[T int | int64](figures map[string]T) byFlow {
+	values := make(byFlow, len(figures))
+	for name, figure := range figures {
+		values[broker.Flow{Group: name}] = float64(figure)
+	}
+	return values
+}

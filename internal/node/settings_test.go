@@ -1,0 +1,77 @@
+package node_test
+
+import (
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+func (p peer) knows(topic string) bool {
+	return p.call(wire.GetRoute, "", "topic", topic).Code == wire.Success
+}
+
+func TestChangesTakeEffectAndOutliveARestart(t *testing.T) {
+	dir, old, next := t.TempDir(), startNameServer(t), startNameServer(t)
+	b := startBroker(t, dir, "namesrvAddr="+old.Address)
+	p := dial(t, b.Address)
+	p.expect(wire.Success, p.send("orders", "12345"))
+	p.ok(wire.UpdateBrokerConfig, "maxMessageSize=4\nautoCreateTopicEnable=false\nautoCreateSubscriptionGroup=false\nlogLevel=error\nnamesrvAddr="+next.Address)
+	for range 2 {
+		p.expect(wire.MessageIllegal, p.send("orders", "12345"))
+		p.expect(wire.NoTopic, p.send("other", "1"))
+		p.expect(wire.NoGroup, p.pull("billing", "orders"))
+		from, to := dial(t, old.Address), dial(t, next.Address)
+		eventually(t, "the broker has moved", func() bool { return to.knows("orders") && !from.knows("orders") && !to.knows(wire.TemplateTopic) })
+		if got := p.settings(wire.GetBrokerConfig); got["maxMessageSize"] != "4" || got["namesrvAddr"] != next.Address || got["storePathRootDir"] != dir {
+			t.Errorf("the config is %v", got)
+		}
+		if level := b.log.level.Level(); level != slog.LevelError {
+			t.Errorf("the log's level is %v", level)
+		}
+		b.stop()
+		b = startBroker(t, dir, "namesrvAddr="+old.Address)
+		p = dial(t, b.Address)
+	}
+	p.ok(wire.UpdateBrokerConfig, "autoCreateTopicEnable=true")
+	p.expect(wire.Success, p.send("other", "1"))
+
+	if err := b.Reload(brokerConfig(dir, "maxMessageSize=5")); err != nil {
+		t.Fatal(err)
+	}
+	p.expect(wire.Success, p.send("orders", "12345"))
+	p.expect(wire.NoGroup, p.pull("billing", "orders"))
+}
+
+func TestShorterRetentionDeletesMessages(t *testing.T) {
+	p := dial(t, startBroker(t, t.TempDir(), "cleanResourceInterval=10").Address)
+	for range 20 {
+		p.expect(wire.Success, p.send("orders", strings.Repeat("x", 10<<10)))
+	}
+	p.expect(wire.Success, p.pull("billing", "orders"))
+	hour := time.Now().Hour()
+	p.ok(wire.UpdateBrokerConfig, fmt.Sprintf("fileReservedTime=0\ndeleteWhen=%d;%d", hour, (hour+1)%24))
+	eventually(t, "the first message is gone", func() bool { return p.pull("billing", "orders").Code == wire.PullOffsetMoved })
+}
+
+func TestARefusedChangeChangesNothing(t *testing.T) {
+	b := startBroker(t, t.TempDir())
+	p := dial(t, b.Address)
+	for body, want := range map[string]string{
+		"brokerPermission=4\nmaxMessageSize=1\nstorePathRootDir=/hunter2": "storePathRootDir cannot change",
+		"maxMessageSize=1\nbrokerPermission=9":                            "use 6",
+		"brokerPermission=4\nfileReservedTime=long":                       "0 to 876000 hours",
+		"# nothing":                           "no key=value",
+		strings.Repeat("deleteWhen=4\n", 1e4): "the limit is",
+	} {
+		if resp := p.expect(wire.BadParameter, p.call(wire.UpdateBrokerConfig, body)); !strings.Contains(resp.Remark, want) || strings.Contains(resp.Remark, "hunter2") {
+			t.Errorf("the remark is %q, want one with %q", resp.Remark, want)
+		}
+	}
+	if p.expect(wire.Success, p.send("orders", "12345")); b.log.has("hunter2") {
+		t.Error("the log holds a refused value")
+	}
+}

@@ -1,0 +1,59 @@
+package node
+
+import (
+	"fmt"
+	"maps"
+
+	"github.com/apogee-mq/apogee/internal/config"
+	"github.com/apogee-mq/apogee/internal/controller"
+)
+
+// voter is a name server's part of the controller. If it fails, routing goes on.
+type voter struct {
+	controller    *controller.Controller
+	address       string
+	stop, stopped chan struct{}
+}
+
+func (p *platform) startVoter(c config.Controller, bindAddress string) (*voter, error) {
+	listener, err := p.listen(bindAddress, c.ListenPort)
+	if err != nil {
+		return nil, fmt.Errorf("the controller needs its port in controllerDLegerPeers: %w", err)
+	}
+	peers := maps.Clone(c.Peers)
+	if c.ListenPort == 0 { // a lone voter needs no fixed port
+		peers[c.Self] = listener.Addr().String()
+	}
+	v := &voter{address: peers[c.Self], stop: make(chan struct{}), stopped: make(chan struct{})}
+	v.controller, err = controller.Start(controller.Config{
+		Group: c.Group, Self: c.Self, Peers: peers, FS: p.fs, Dir: c.Dir, Dialer: p.dialer, Logger: p.logger,
+	}, listener)
+	if err != nil {
+		return nil, fmt.Errorf("start the controller: %w", err)
+	}
+	go func() {
+		defer close(v.stopped)
+		select {
+		case <-v.controller.Failed():
+		case <-v.stop:
+		}
+		if err := v.controller.Close(); err != nil {
+			p.logger.Error("this voter of the controller has stopped, but routes are still served; fix the cause and restart", "cause", err)
+		}
+	}()
+	return v, nil
+}
+
+func (v *voter) status() (s controller.Status, running bool) {
+	select {
+	case <-v.controller.Failed():
+		return s, false
+	default:
+		return v.controller.Status(), true
+	}
+}
+
+func (v *voter) close() {
+	close(v.stop)
+	<-v.stopped
+}

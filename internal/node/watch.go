@@ -1,0 +1,38 @@
+package node
+
+import (
+	"fmt"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/apogee-mq/apogee/internal/config"
+	"github.com/apogee-mq/apogee/internal/monitor"
+)
+
+// watch serves metrics and health, if the config gives them a port.
+type watch struct{ server *monitor.Server }
+
+func (p *platform) startWatch(c config.Monitoring) (w watch, address string, err error) {
+	if c.HTTPAddress == "" {
+		return w, "", nil
+	}
+	listener, err := p.listenAt(c.HTTPAddress)
+	if err != nil {
+		return w, "", fmt.Errorf("httpAddr: %w", err)
+	}
+	w.server = monitor.Serve(listener, c.Profiling, p.logger)
+	p.taken = append(p.taken, w.close)
+	return w, listener.Addr().String(), nil
+}
+
+func (w watch) started(ready func() error, metrics ...prometheus.Collector) {
+	if w.server != nil {
+		w.server.Watch(ready, metrics...)
+	}
+}
+
+func (w watch) close() {
+	if w.server != nil {
+		w.server.Close()
+	}
+}
