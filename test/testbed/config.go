@@ -30,19 +30,19 @@ func (p *Process) configure(changes Config, nameServers []*Process) error {
 	config := Config{}
 	maps.Copy(config, p.config)
 	maps.Copy(config, changes)
-	maps.Copy(config, Config{"bindAddress": loopback, "listenPort": strconv.Itoa(p.ports.main)})
+	maps.Copy(config, Config{"bindAddress": p.segment.IP(), "listenPort": strconv.Itoa(p.ports.main)})
 	if p.role == brokerRole {
 		if len(nameServers) == 0 {
 			return errors.New("a broker needs at least one name server: without one, stock asks a public host")
 		}
-		host := cmp.Or(config["brokerIP1"], loopback)
-		if host != loopback && host != "localhost" {
-			return fmt.Errorf("brokerIP1=%s would lead clients away from the testbed: use localhost or %s", host, loopback)
+		host := cmp.Or(config["brokerIP1"], p.segment.IP())
+		if host != p.segment.IP() && host != "localhost" {
+			return fmt.Errorf("brokerIP1=%s would lead clients away from the testbed: use localhost or %s", host, p.segment.IP())
 		}
 		maps.Copy(config, Config{
 			"brokerName":       cmp.Or(config["brokerName"], "broker-a"),
 			"brokerIP1":        host,
-			"brokerIP2":        loopback,
+			"brokerIP2":        p.segment.IP(),
 			"haListenPort":     strconv.Itoa(p.ports.main + 1),
 			"namesrvAddr":      AddrList(nameServers...),
 			"storePathRootDir": p.StoreDir(),

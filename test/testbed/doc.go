@@ -10,7 +10,8 @@
 //
 // Every server binds and advertises 127.0.0.1, with one exception: stock's
 // replication port ignores bindAddress and listens on all interfaces. Run in
-// a network namespace where that matters.
+// a network namespace where that matters: [NewNetwork] makes some, with links
+// that can be cut, and [Product.In] places servers there.
 //
 // On Linux the servers die with the process that started them. Elsewhere only
 // [Process.Close] ends them.

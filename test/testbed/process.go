@@ -23,6 +23,7 @@ type Process struct {
 	config      Config
 	dir         string
 	ports       portBlock
+	segment     *Segment
 	nameServers []*Process // of a broker
 	latest      atomic.Pointer[child]
 }
@@ -35,7 +36,7 @@ type child struct {
 }
 
 // Addr returns the host:port that clients dial.
-func (p *Process) Addr() string { return net.JoinHostPort(loopback, strconv.Itoa(p.ports.main)) }
+func (p *Process) Addr() string { return net.JoinHostPort(p.segment.IP(), strconv.Itoa(p.ports.main)) }
 
 // AdvertisedAddr returns the host:port that a broker gives its name servers.
 func (p *Process) AdvertisedAddr() string {
@@ -44,7 +45,7 @@ func (p *Process) AdvertisedAddr() string {
 
 // ReplicationAddr returns the host:port that a broker's slaves dial.
 func (p *Process) ReplicationAddr() string {
-	return net.JoinHostPort(loopback, strconv.Itoa(p.ports.main+1))
+	return net.JoinHostPort(p.segment.IP(), strconv.Itoa(p.ports.main+1))
 }
 
 // StoreDir returns a broker's storePathRootDir.
@@ -87,7 +88,7 @@ func (p *Process) Start() error {
 		return err
 	}
 	defer log.Close()
-	cmd := exec.CommandContext(context.Background(), p.command[0], p.command[1:]...)
+	cmd := p.segment.Enter(exec.CommandContext(context.Background(), p.command[0], p.command[1:]...))
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, childAttributes()
 	// The developer's own NAMESRV_ADDR must not lead a broker to a real cluster.
 	cmd.Env = append(os.Environ(), "NAMESRV_ADDR="+AddrList(p.nameServers...))

@@ -25,6 +25,13 @@ type Product struct {
 	binary string
 	// arguments returns what goes between the binary and a server's "-c FILE".
 	arguments func(r role, dir string) ([]string, error)
+	segment   *Segment
+}
+
+// In returns the product with its servers placed in a segment, on that one's address.
+func (p Product) In(segment *Segment) Product {
+	p.segment = segment
+	return p
 }
 
 // String returns "apogee" or "stock".
@@ -49,7 +56,7 @@ func Apogee(ctx context.Context) (Product, error) {
 	if err != nil {
 		return Product{}, err
 	}
-	return Product{"apogee", binary, func(r role, _ string) ([]string, error) {
+	return Product{name: "apogee", binary: binary, arguments: func(r role, _ string) ([]string, error) {
 		return []string{string(r)}, nil
 	}}, nil
 }
@@ -89,7 +96,7 @@ func Stock(ctx context.Context, heapMiB int) (Product, error) {
 	if err != nil {
 		return Product{}, err
 	}
-	return Product{"stock", "java", func(r role, dir string) ([]string, error) {
+	return Product{name: "stock", binary: "java", arguments: func(r role, dir string) ([]string, error) {
 		if r == devRole {
 			return nil, errors.New("only Apogee has a dev command")
 		}

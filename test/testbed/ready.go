@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"net"
 	"strconv"
 	"time"
 
@@ -19,8 +18,8 @@ const (
 )
 
 // WaitReady waits until a name server answers, or until a broker answers and
-// is listed by each of its name servers that is running; a paused name server
-// holds it up. It fails at once if the server exits, and after two minutes.
+// is listed by each of its name servers that is running and not cut off from
+// it; a paused name server holds it up. It fails at once if the server exits, and after two minutes.
 func (p *Process) WaitReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 	defer cancel()
@@ -46,7 +45,7 @@ func (p *Process) probe(ctx context.Context) error {
 		return err
 	}
 	for _, nameServer := range p.nameServers {
-		if nameServer.running() == nil {
+		if nameServer.running() == nil || p.segment.isCutFrom(nameServer.segment) {
 			continue
 		}
 		info, err := nameServer.clusterInfo(ctx)
@@ -73,7 +72,7 @@ func (p *Process) clusterInfo(ctx context.Context) ([]byte, error) {
 func (p *Process) Call(ctx context.Context, req *wire.Command) (*wire.Command, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	conn, err := remoting.Dial(ctx, new(net.Dialer), p.Addr(), nil)
+	conn, err := remoting.Dial(ctx, p.segment, p.Addr(), nil)
 	if err != nil {
 		return nil, err
 	}

@@ -98,5 +98,8 @@ func (p Product) newProcess(r role, dir string) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Process{name: p.name + " " + string(r), role: r, command: append([]string{p.binary}, arguments...), dir: dir, ports: ports}, nil
+	return &Process{
+		name: p.name + " " + string(r), role: r, command: append([]string{p.binary}, arguments...),
+		dir: dir, ports: ports, segment: p.segment,
+	}, nil
 }
