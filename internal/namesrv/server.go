@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/remoting"
@@ -43,7 +44,9 @@ type Config struct {
 
 // Server is a running name server.
 type Server struct {
-	config   Config
+	config        Config
+	brokerTimeout atomic.Int64 // a time.Duration
+
 	table    table
 	routes   routeDesk
 	watches  *watchDesk
@@ -67,6 +70,7 @@ func Serve(config Config, listener net.Listener) *Server {
 		config.Dialer = new(net.Dialer)
 	}
 	s := &Server{config: config}
+	s.SetBrokerTimeout(config.BrokerTimeout)
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.routes = routeDesk{table: &s.table, warmup: warmup{start: time.Now(), period: config.Warmup}}
 	s.table.changes.filled = make(chan struct{}, 1)

@@ -39,7 +39,7 @@ func (s *session) register(req, resp *wire.Command) error {
 		status:             readStatus(req, &args),
 	}
 	if from.timeout <= 0 {
-		from.timeout = s.server.config.BrokerTimeout
+		from.timeout = time.Duration(s.server.brokerTimeout.Load())
 	}
 	checksum := uint32(args.Int32Or("bodyCrc32", 0))
 	compressed, justStarted := args.BoolOr("compressed", false), args.BoolOr(fieldJustStarted, false)

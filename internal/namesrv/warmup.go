@@ -101,13 +101,16 @@ func (l routeLookup) respond(route wire.Route) {
 // settledRoute is the route for watchers. They hear nothing during the warm-up,
 // or a restart would tell them that running brokers are gone.
 func (d *routeDesk) settledRoute(topic string) (route wire.Route, known bool) {
-	d.mu.Lock()
-	known = !d.warmup.holds(time.Now())
-	d.mu.Unlock()
-	if known {
+	if known = d.warm(); known {
 		route, _ = d.table.route(topic)
 	}
 	return route, known
+}
+
+func (d *routeDesk) warm() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return !d.warmup.holds(time.Now())
 }
 
 // welcome notes a new broker.
