@@ -1,0 +1,118 @@
+# Alerts for servers that are scraped under the job "apogee". See docs/monitoring.md.
+groups:
+  - name: apogee-servers
+    rules:
+      - alert: ApogeeServerDown
+        expr: up{job="apogee"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer; see its log."
+
+      - alert: ApogeeNameServerLacksBrokers
+        expr: apogee_namesrv_brokers < on (job) group_left max by (job) (apogee_namesrv_brokers)
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} knows fewer brokers than another name server; run apogee doctor."
+
+  - name: apogee-replication
+    rules:
+      - alert: ApogeeGroupHasNoMaster
+        expr: max by (cluster, node_id) (apogee_broker_state{state="leading"}) == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.node_id }} has no master and takes no sends; apogee cluster says why."
+
+      - alert: ApogeeTooFewReplicas
+        expr: apogee_replicas_in_sync < apogee_replicas_required
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.node_id }} refuses sends until more slaves are in sync."
+
+      - alert: ApogeeReplicaNotFollowing
+        expr: apogee_broker_state{state=~"detached|recovering"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} of {{ $labels.node_id }} is {{ $labels.state }}; apogee cluster says why."
+
+      - alert: ApogeeReplicaLagging
+        expr: apogee_replica_lag_bytes > 256 * 1024 * 1024
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Slave {{ $labels.replica }} of {{ $labels.node_id }} is {{ $value | humanize1024 }}B behind; check its disk and network."
+
+      - alert: ApogeeControllerHasNoQuorum
+        expr: max by (job, group) (apogee_controller_has_leader) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The controller has no leader, so no dead master would be replaced; start its name servers."
+
+      - alert: ApogeeVoterStopped
+        expr: apogee_controller_up == 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A fault has stopped the voter {{ $labels.peer_id }}; see its name server's log."
+
+      - alert: ApogeeMasterKeepsChanging
+        expr: changes((max by (cluster, node_id) (apogee_broker_epoch))[30m:1m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node_id }} has had more than three new masters in 30 minutes; the controller's log says why."
+
+  - name: apogee-storage
+    rules:
+      - alert: ApogeeDiskFull
+        expr: apogee_disk_full == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The disk of {{ $labels.instance }} is full, and sends are refused; free some space."
+
+      - alert: ApogeeDiskFilling
+        expr: >-
+          predict_linear(apogee_disk_free_bytes[1h], 6 * 3600) < 0
+          and apogee_disk_free_bytes < ignoring (storage_type, storage_medium) rocketmq_storage_size_bytes / 4
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The disk of {{ $labels.instance }} is over 80% used and fills within six hours; look for a group that lags."
+
+      - alert: ApogeeDiskStalled
+        expr: apogee_disk_stalled_seconds > 5
+        labels: {severity: critical}
+        annotations:
+          summary: "An fsync on {{ $labels.instance }} has taken over five seconds; check the disk."
+
+      - alert: ApogeeLogDamaged
+        expr: apogee_log_damaged_ranges > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The log of {{ $labels.instance }} has damage that no replica has repaired; its log names the ranges."
+
+  - name: apogee-consumers
+    rules:
+      - alert: ApogeeConsumerLagging
+        expr: max by (cluster, consumer_group, topic) (rocketmq_consumer_lag_latency_milliseconds{is_system="false"}) > 10 * 60 * 1000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.consumer_group }} has left a message of {{ $labels.topic }} waiting for over ten minutes."
+
+      - alert: ApogeeDeadLetters
+        expr: sum by (cluster, consumer_group) (increase(rocketmq_send_to_dlq_messages_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.consumer_group }} has new dead letters; see apogee dlq."
+
+      - alert: ApogeeConsumerConflict
+        expr: max by (cluster) (apogee_consumer_conflicts) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The members of a group disagree or share a client id, and may miss messages; run apogee doctor."

@@ -1,0 +1,108 @@
+# promtool test rules alerts_test.yml
+# The rules that join or reduce series: each fires for one case, and not for a healthy one.
+rule_files: [alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="apogee", instance="a0"}', values: 0x30}
+      - {series: 'up{job="apogee", instance="b0"}', values: 1x30}
+    alert_rule_test:
+      - alertname: ApogeeServerDown
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: apogee, instance: a0}
+            exp_annotations: {summary: "a0 does not answer; see its log."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'apogee_namesrv_brokers{job="apogee", instance="n0"}', values: 3x30}
+      - {series: 'apogee_namesrv_brokers{job="apogee", instance="n1"}', values: 4x30}
+    alert_rule_test:
+      - alertname: ApogeeNameServerLacksBrokers
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: apogee, instance: n0}
+            exp_annotations: {summary: "n0 knows fewer brokers than another name server; run apogee doctor."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'apogee_broker_state{node_id="a", instance="a1", state="leading"}', values: 0x30}
+      - {series: 'apogee_broker_state{node_id="b", instance="b0", state="leading"}', values: 1x30}
+      - {series: 'apogee_broker_state{node_id="b", instance="b1", state="leading"}', values: 0x30}
+    alert_rule_test:
+      - alertname: ApogeeGroupHasNoMaster
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, node_id: a}
+            exp_annotations: {summary: "a has no master and takes no sends; apogee cluster says why."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'apogee_replicas_in_sync{node_id="a"}', values: 1x30}
+      - {series: 'apogee_replicas_required{node_id="a"}', values: 2x30}
+      - {series: 'apogee_replicas_in_sync{node_id="b"}', values: 2x30}
+      - {series: 'apogee_replicas_required{node_id="b"}', values: 2x30}
+    alert_rule_test:
+      - alertname: ApogeeTooFewReplicas
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, node_id: a}
+            exp_annotations: {summary: "a refuses sends until more slaves are in sync."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'apogee_controller_has_leader{group="east", peer_id="n0"}', values: 0x30}
+      - {series: 'apogee_controller_has_leader{group="west", peer_id="n0"}', values: 0x30}
+      - {series: 'apogee_controller_has_leader{group="west", peer_id="n1"}', values: 1x30}
+    alert_rule_test:
+      - alertname: ApogeeControllerHasNoQuorum
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, group: east}
+            exp_annotations: {summary: "The controller has no leader, so no dead master would be replaced; start its name servers."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'apogee_broker_epoch{node_id="a"}', values: 1+1x30}
+      - {series: 'apogee_broker_epoch{node_id="b"}', values: 1x10 2x20}
+    alert_rule_test:
+      - alertname: ApogeeMasterKeepsChanging
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, node_id: a}
+            exp_annotations: {summary: "a has had more than three new masters in 30 minutes; the controller's log says why."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'apogee_disk_free_bytes{instance="a0"}', values: 100-1x30}
+      - {series: 'rocketmq_storage_size_bytes{instance="a0", storage_type="local"}', values: 900+1x30}
+      - {series: 'apogee_disk_free_bytes{instance="b0"}', values: 100x30}
+      - {series: 'rocketmq_storage_size_bytes{instance="b0", storage_type="local"}', values: 900x30}
+    alert_rule_test:
+      - alertname: ApogeeDiskFilling
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a0}
+            exp_annotations: {summary: "The disk of a0 is over 80% used and fills within six hours; look for a group that lags."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'rocketmq_consumer_lag_latency_milliseconds{consumer_group="billing", topic="orders", is_system="false"}', values: 0+60000x30}
+      - {series: 'rocketmq_consumer_lag_latency_milliseconds{consumer_group="audit", topic="orders", is_system="false"}', values: 500x30}
+    alert_rule_test:
+      - alertname: ApogeeConsumerLagging
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, consumer_group: billing, topic: orders}
+            exp_annotations: {summary: "billing has left a message of orders waiting for over ten minutes."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'rocketmq_send_to_dlq_messages_total{consumer_group="billing"}', values: 0x25 1x5}
+      - {series: 'rocketmq_send_to_dlq_messages_total{consumer_group="audit"}', values: 7x30}
+    alert_rule_test:
+      - alertname: ApogeeDeadLetters
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, consumer_group: billing}
+            exp_annotations: {summary: "billing has new dead letters; see apogee dlq."}
