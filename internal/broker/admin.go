@@ -11,15 +11,43 @@ import (
 
 // toolHandlers serves the requests that only operators' tools make. The work that
 // they start ends with ctx.
-func toolHandlers(_ context.Context, c Config, d *data, members *group.Members, routes routeWaiter, _ func() wire.BrokerStatus) handlers {
-	all := handlers{}
+func toolHandlers(ctx context.Context, c Config, d *data, members *group.Members, routes routeWaiter, status func() wire.BrokerStatus) handlers {
+	all, slow := handlers{}, errands{ctx, make(chan struct{}, maxErrands)}
 	for _, family := range []handlers{
-		topicAdmin{c.Identity.Name, d, routes}.handlers(),
+		topicAdmin{c, d, routes}.handlers(),
 		groupAdmin{d, members}.handlers(),
 		statsAdmin{c.Identity, d}.handlers(),
-		(&runtimeAdmin{config: c, data: d, started: time.Now()}).handlers(),
+		(&runtimeAdmin{config: c, data: d, status: status, started: time.Now()}).handlers(),
+		relay{finder{d, c.Identity.StoreHost}, c.Identity.Name, members, slow}.handlers(),
+		(&storeAdmin{data: d, members: members, stop: ctx.Done()}).handlers(),
+		replicationAdmin{status, slow}.handlers(),
 	} {
 		maps.Copy(all, family)
 	}
 	return all
+}
+
+const maxErrands = 256
+
+// errands answers the requests that wait for a client or for time to pass, and so
+// must not hold one of the workers that read the disk for consumers.
+type errands struct {
+	ctx      context.Context
+	underWay chan struct{}
+}
+
+func (e errands) answer(s *session, req *wire.Command, body func(context.Context) ([]byte, error)) error {
+	select {
+	case e.underWay <- struct{}{}:
+	default:
+		return wire.Errorf(wire.SystemBusy, "the broker is waiting on %d such requests already; try again later", maxErrands)
+	}
+	resp := req.Response()
+	s.shared.workers.running.Go(func() {
+		var err error
+		resp.Body, err = body(e.ctx)
+		<-e.underWay
+		s.finish(resp, err)
+	})
+	return nil
 }

@@ -27,6 +27,7 @@ var absentFigures = []string{
 type runtimeAdmin struct {
 	config  Config
 	data    *data
+	status  func() wire.BrokerStatus
 	started time.Time
 
 	mu            sync.Mutex
@@ -47,9 +48,11 @@ func (f figures) ratio(key string, a, b int64) {
 
 func (h *runtimeAdmin) info(s *session, req *wire.Command) error {
 	return s.later(req, func(resp *wire.Command) error {
-		f := figures{"brokerVersionDesc": "V5_5_0", "brokerActive": strconv.FormatBool(h.config.Identity.ID == wire.MasterID)}
+		f := figures{"brokerVersionDesc": "V5_5_0", "brokerActive": strconv.FormatBool(h.status().State == wire.Leading)}
 		f.integer("brokerVersion", wire.Version)
 		f.integer("bootTimestamp", h.started.UnixMilli())
+		up := int(time.Since(h.started).Seconds())
+		f["runtime"] = fmt.Sprintf("[ %d days, %d hours, %d minutes, %d seconds ]", up/86400, up/3600%24, up/60%60, up%60)
 		for _, key := range absentFigures {
 			f[key] = "0"
 		}

@@ -10,15 +10,15 @@ import (
 
 // topicAdmin serves operators' requests about topics.
 type topicAdmin struct {
-	brokerName string
-	data       *data
-	routes     routeWaiter
+	config Config
+	data   *data
+	routes routeWaiter
 }
 
 func (h topicAdmin) handlers() handlers {
 	return handlers{
 		wire.PutTopic: h.put, wire.DeleteTopic: h.delete, wire.GetTopic: h.get,
-		wire.AllTopics: h.all, wire.TopicStats: h.stats, wire.EnsureTopic: h.ensure,
+		wire.AllTopics: h.all, wire.TopicStats: h.stats, wire.EnsureTopic: h.ensure, wire.BrokerSystemTopics: h.system,
 	}
 }
 
@@ -107,6 +107,13 @@ func (h topicAdmin) all(s *session, req *wire.Command) error {
 	})
 }
 
+// system names the topics that tools hide, and leave out of an export.
+func (h topicAdmin) system(s *session, req *wire.Command) error {
+	id := h.config.Identity
+	names := topic.System(id.Cluster, id.Name, id.Cluster+"_REPLY_TOPIC", h.config.Messaging.TraceTopic)
+	return s.respond(req, wire.Marshal(wire.TopicList{Topics: names}))
+}
+
 func (h topicAdmin) stats(s *session, req *wire.Command) error {
 	name, _ := req.Fields.Lookup("topic")
 	t, err := h.data.topic(name)
@@ -121,7 +128,7 @@ func (h topicAdmin) stats(s *session, req *wire.Command) error {
 			if stats.LastStoreTime, err = h.data.store.StoreTime(t.Queue(id), stats.MaxOffset-1); err != nil {
 				return err
 			}
-			table[wire.Queue{Topic: t.Name, BrokerName: h.brokerName, ID: id}] = stats
+			table[wire.Queue{Topic: t.Name, BrokerName: h.config.Identity.Name, ID: id}] = stats
 		}
 		resp.Body = wire.MarshalOffsetTable(table)
 		return nil

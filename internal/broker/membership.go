@@ -54,7 +54,7 @@ func (h membership) heartbeat(s *session, req *wire.Command) error {
 			h.logger.Warn("a client cannot join its group", "client", who.ClientID, "cause", err)
 			continue
 		}
-		if h.members.JoinConsumers(&s.client, who, consumer, now) && config.NotifyMembers {
+		if h.members.JoinConsumers(&s.client, who, consumer, now) {
 			changed = append(changed, consumer.Group)
 		}
 		newRoutes = newRoutes || newRoute

@@ -56,6 +56,25 @@ func TestMembersHearOfEachChange(t *testing.T) {
 	equal(t, "the members with one id connected twice", one.members(), "one")
 }
 
+func TestQuietGroupHearsOfNoChange(t *testing.T) {
+	s := start(t, func(c *broker.Config) { c.Messaging.ClientTimeout = 500 * time.Millisecond })
+	one, two := s.dial(), s.dial()
+	one.ok(putGroup(func(g *wire.GroupConfig) { g.NotifyMembers = false }))
+	for _, leave := range []func(){func() { two.ok(aboutQueue(wire.UnregisterClient)) }, func() { /* expires */ }, two.conn.Close} {
+		two.ok(heartbeat("two"))
+		leave()
+		eventually(t, "the second member has left", func() bool {
+			one.ok(heartbeat("one"))
+			return one.members() == "one"
+		})
+	}
+	one.ok(heartbeat("one"))
+	equal(t, "the number of notices", len(one.notices), 0)
+	one.ok(putGroup(func(*wire.GroupConfig) {}))
+	s.dial().ok(heartbeat("three"))
+	one.awaitNotice()
+}
+
 func TestSilentMemberExpires(t *testing.T) {
 	s := start(t, func(c *broker.Config) { c.Messaging.ClientTimeout = 100 * time.Millisecond })
 	p := s.dial()
