@@ -42,6 +42,7 @@ func (c *Cluster) newNameServer(name string, mergeFrom []string) (n *Node, err e
 		return nil, err
 	}
 	loaded, _, err := config.LoadNameServer(src)
+	loaded.ConfigStorePath = filepath.Join(c.dir, name+".conf") // not the user's home
 	n.launch = func(options ...node.Option) (life, error) {
 		server, err := node.StartNameServer(loaded, c.config.Logger.With("node", name), options...)
 		return life{close: func() error { server.Close(); return nil }}, err
