@@ -1,9 +1,17 @@
 // Package admin inspects and changes an Apogee or Apache RocketMQ cluster.
+//
+// A client works on the union of what its name servers know, so that it reaches every
+// broker during a partition too. A call that reads from several brokers returns what
+// it could get: if some did not answer, it also returns an error that matches
+// [ErrPartial].
 package admin
 
 import (
-	"cmp"
 	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
 	"slices"
 
 	"github.com/apogee-mq/apogee/internal/cluster"
@@ -13,10 +21,26 @@ import (
 // [github.com/apogee-mq/apogee/client.ServerError].
 type ServerError = cluster.ServerError
 
+var (
+	// ErrNotFound matches the error for a topic, group or message that no broker has.
+	ErrNotFound = errors.New("not found")
+	// ErrPartial matches an error that comes with a result, which lacks what some
+	// brokers hold.
+	ErrPartial = errors.New("the result is incomplete")
+)
+
 // Config configures New.
 type Config struct {
 	// NameServers holds one or more addresses, each host:port.
 	NameServers []string
+	// AccessKey and SecretKey sign every request; set both or neither.
+	AccessKey, SecretKey string
+	// TLS, if set, protects every connection.
+	TLS *tls.Config
+	// Dial opens connections. The default is a net.Dialer's DialContext.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Logger hears of servers that fail and recover. The default is slog.Default().
+	Logger *slog.Logger
 }
 
 // Client is safe for concurrent use.
@@ -27,7 +51,10 @@ type Client struct {
 
 // New checks config. The client connects when it is first used.
 func New(config Config) (*Client, error) {
-	c, err := cluster.New(config.NameServers)
+	c, err := cluster.Open(cluster.Config{
+		NameServers: config.NameServers, AccessKey: config.AccessKey, SecretKey: config.SecretKey,
+		TLS: config.TLS, Dial: config.Dial, Logger: config.Logger,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -36,31 +63,3 @@ func New(config Config) (*Client, error) {
 
 // Close closes the client's connections.
 func (c *Client) Close() { c.cluster.Close() }
-
-// Broker is one registered broker process.
-type Broker struct {
-	Cluster string
-	Name    string // shared by a master and its slaves
-	ID      int64  // 0 for the master
-	Address string // host:port
-}
-
-// Brokers lists the brokers that a name server knows, by cluster, name and id.
-func (c *Client) Brokers(ctx context.Context) ([]Broker, error) {
-	info, err := c.cluster.Info(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var brokers []Broker
-	for _, group := range info.Groups {
-		for id, address := range group.Addresses {
-			brokers = append(brokers, Broker{Cluster: group.Cluster, Name: group.Name, ID: id, Address: address})
-		}
-	}
-	slices.SortFunc(brokers, compareBrokers)
-	return brokers, nil
-}
-
-func compareBrokers(a, b Broker) int {
-	return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
-}

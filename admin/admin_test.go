@@ -44,10 +44,10 @@ func TestCreateTopicLeavesAnExistingOneAlone(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if names, err := client.Topics(t.Context()); err != nil || !slices.Contains(names, "orders") {
+	if names, err := client.TopicNames(t.Context()); err != nil || !slices.Contains(names, "orders") {
 		t.Errorf("the topics are %v, %v", names, err)
 	}
-	routes, err := cluster.New([]string{dev.NameServerAddr()})
+	routes, err := cluster.Open(cluster.Config{NameServers: []string{dev.NameServerAddr()}})
 	if err != nil {
 		t.Fatal(err)
 	}

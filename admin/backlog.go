@@ -56,7 +56,8 @@ func (m master) backlog(ctx context.Context) ([]remnant, error) {
 		return nil, err
 	}
 
-	exists := func(group string) bool { return groups[group] != nil } // a deleted one may leave offsets behind
+	// A deleted group may leave offsets behind.
+	exists := func(group string) bool { return groups[group] != nil && group != redriveGroup }
 	var found []remnant
 	for _, lags := range []bool{true, false} {
 		for _, topic := range topics {
@@ -77,7 +78,7 @@ func (m master) backlog(ctx context.Context) ([]remnant, error) {
 }
 
 func (m master) unread(ctx context.Context, topic string, known progress, exists func(group string) bool) ([]remnant, error) {
-	queues, err := offsetTable[wire.QueueStats](ctx, m, wire.NewRequest(wire.TopicStats, "topic", topic))
+	queues, err := m.queueStats(ctx, topic)
 	var held int64
 	for _, q := range queues {
 		held += q.MaxOffset - q.MinOffset
@@ -85,11 +86,11 @@ func (m master) unread(ctx context.Context, topic string, known progress, exists
 	if err != nil || held == 0 {
 		return nil, err
 	}
-	var readers wire.GroupList
-	if err := m.fetch(ctx, m.address, wire.NewRequest(wire.TopicReaders, "topic", topic), &readers); err != nil {
+	readers, err := m.readersOf(ctx, topic)
+	if err != nil {
 		return nil, err
 	}
-	groups := slices.AppendSeq(readers.Groups, maps.Keys(known))
+	groups := slices.AppendSeq(readers, maps.Keys(known))
 	if owner, ok := strings.CutPrefix(topic, wire.RetryPrefix); ok {
 		groups = append(groups, owner)
 	}
@@ -106,7 +107,7 @@ func (m master) unread(ctx context.Context, topic string, known progress, exists
 	for _, group := range slices.Compact(groups) {
 		read := known[group]
 		if len(read) < len(queues) { // no offset yet, or RocketMQ has left out queues that are only read
-			if read, err = offsetTable[wire.QueueProgress](ctx, m, wire.NewRequest(wire.ConsumeStats, "consumerGroup", group, "topic", topic)); err != nil {
+			if read, _, err = m.progress(ctx, group, topic); err != nil {
 				return nil, err
 			}
 		}
@@ -126,9 +127,8 @@ func (m master) unread(ctx context.Context, topic string, known progress, exists
 }
 
 func (m master) describeLag(ctx context.Context, group, topic string, lag int64) (remnant, error) {
-	var members wire.GroupConnections
-	err := m.fetch(ctx, m.address, wire.NewRequest(wire.ConsumerConnections, "consumerGroup", group), &members)
-	if err != nil && !refusedWith(err, wire.ConsumerOffline) {
+	members, err := m.members(ctx, group)
+	if err != nil {
 		return remnant{}, err
 	}
 	text := fmt.Sprintf("group %s has %s to read in %s", group, count(lag, "message"), topic)

@@ -38,7 +38,7 @@ func newCluster(t *testing.T) *testCluster {
 	c.Client, err = admin.New(admin.Config{NameServers: c.nameServers})
 	c.must(err)
 	t.Cleanup(c.Close)
-	c.raw, err = cluster.New(c.nameServers)
+	c.raw, err = cluster.Open(cluster.Config{NameServers: c.nameServers})
 	c.must(err)
 	t.Cleanup(c.raw.Close)
 	return c

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/magiconair/properties"
+
 	"github.com/apogee-mq/apogee/internal/cluster"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
@@ -22,27 +24,43 @@ type master struct {
 }
 
 func (c *Client) findMaster(ctx context.Context, name string) (master, error) {
-	info, err := c.cluster.Info(ctx)
+	masters, err := c.masters(ctx, name)
 	if err != nil {
 		return master{}, err
 	}
-	group, ok := info.Groups[name]
-	if !ok {
-		return master{}, fmt.Errorf("no broker named %q is registered; the name server knows %q", name, slices.Sorted(maps.Keys(info.Groups)))
+	return masters[0], masters[0].checkLeads()
+}
+
+// checkLeads fails for a slave that stands in for its master, which serves only reads.
+func (m master) checkLeads() error {
+	if _, led := m.group.Addresses[wire.MasterID]; !led {
+		return fmt.Errorf("the master of %s is down; start it first", m.group.Name)
 	}
-	address, ok := group.Addresses[wire.MasterID]
-	if !ok {
-		return master{}, fmt.Errorf("the master of %s is down; start it first", name)
+	return nil
+}
+
+func (m master) call(ctx context.Context, req *wire.Command) error {
+	_, err := m.cluster.Call(ctx, m.address, req)
+	return err
+}
+
+func (c *Client) readSettings(ctx context.Context, address string) (*properties.Properties, error) {
+	resp, err := c.cluster.Call(ctx, address, wire.NewRequest(wire.GetBrokerConfig))
+	if err != nil {
+		return nil, err
 	}
-	return master{c, group, address}, nil
+	settings, err := (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes(resp.Body)
+	if err != nil {
+		return nil, fmt.Errorf("read the config of %s: %w", address, err)
+	}
+	return settings, nil
 }
 
 // set changes settings, each given as key=value, in one step.
 func (m master) set(ctx context.Context, settings ...string) error {
 	req := wire.NewRequest(wire.UpdateBrokerConfig)
 	req.Body = []byte(strings.Join(settings, "\n") + "\n")
-	_, err := m.cluster.Call(ctx, m.address, req)
-	return err
+	return m.call(ctx, req)
 }
 
 func permission(perm wire.Perm) string { return fmt.Sprintf("%s=%d", wire.KeyPermission, perm) }
@@ -70,6 +88,20 @@ func (m master) isSystemTopic(name string) bool {
 	}, name)
 }
 
+// isApplications reports whether a topic is one that applications send to.
+func (m master) isApplications(topic string) bool {
+	_, owned := ownerOf(topic)
+	return !owned && !m.isSystemTopic(topic)
+}
+
+// ownerOf returns the group whose retries or dead letters a topic holds.
+func ownerOf(topic string) (group string, ok bool) {
+	if group, ok = strings.CutPrefix(topic, wire.RetryPrefix); ok {
+		return group, true
+	}
+	return strings.CutPrefix(topic, wire.DeadLetterPrefix)
+}
+
 // soleTopics returns the topics that producers can send to on this group alone.
 func (m master) soleTopics(ctx context.Context) (names []string, err error) {
 	topics, err := m.topics(ctx)
@@ -77,7 +109,7 @@ func (m master) soleTopics(ctx context.Context) (names []string, err error) {
 		return nil, err
 	}
 	for _, topic := range topics {
-		if strings.HasPrefix(topic.Name, wire.RetryPrefix) || strings.HasPrefix(topic.Name, wire.DeadLetterPrefix) {
+		if _, owned := ownerOf(topic.Name); owned {
 			continue
 		}
 		route, err := m.cluster.Route(ctx, topic.Name)

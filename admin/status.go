@@ -1,10 +1,12 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"sync"
+	"strconv"
+	"strings"
 
 	"github.com/apogee-mq/apogee/internal/wire"
 )
@@ -31,6 +33,17 @@ type BrokerStatus struct {
 	InSync *bool `json:"inSync,omitempty"`
 	// Problems are sentences for an operator.
 	Problems []string `json:"problems,omitempty"`
+
+	// SendRate and ReadRate are messages a second, over about ten seconds.
+	SendRate float64 `json:"sendRate"`
+	ReadRate float64 `json:"readRate"`
+	// DiskUsed is the share of its log's volume that is in use, from 0 to 1. Beyond
+	// DiskLimit it may refuse sends.
+	DiskUsed  float64 `json:"diskUsed,omitempty"`
+	DiskLimit float64 `json:"diskLimit,omitempty"`
+
+	state   brokerState
+	failure error
 }
 
 // Status asks each broker that Brokers lists how it is doing. It fails only if no name
@@ -40,31 +53,53 @@ func (c *Client) Status(ctx context.Context) ([]BrokerStatus, error) {
 	if err != nil {
 		return nil, err
 	}
-	states, failures := make([]brokerState, len(brokers)), make([]error, len(brokers))
-	var asking sync.WaitGroup
-	for i, broker := range brokers {
-		asking.Go(func() { states[i], failures[i] = c.inspect(ctx, broker.Address) })
-	}
-	asking.Wait()
+	return c.statusOf(ctx, brokers), ctx.Err()
+}
 
-	all := make([]BrokerStatus, len(brokers))
-	for i, broker := range brokers {
-		status := &all[i]
-		*status = BrokerStatus{Cluster: broker.Cluster, Name: broker.Name, ID: broker.ID, Address: broker.Address}
-		if failures[i] != nil {
-			status.State, status.Problems = "unreachable", []string{failures[i].Error()}
-		} else {
-			status.describe(states[i])
+func (c *Client) statusOf(ctx context.Context, brokers []Broker) []BrokerStatus {
+	all, _ := each(brokers, func(b Broker) (BrokerStatus, error) {
+		s := BrokerStatus{Cluster: b.Cluster, Name: b.Name, ID: b.ID, Address: b.Address}
+		if s.state, s.failure = c.inspect(ctx, b.Address); s.failure != nil {
+			s.State, s.Problems = "unreachable", []string{s.failure.Error()}
+			return s, nil
 		}
-		first := slices.IndexFunc(brokers, func(b Broker) bool { return b.Name == broker.Name })
+		s.describe(s.state)
+		if s.state.State != wire.Recovering { // which serves nothing else
+			if err := s.measure(ctx, master{Client: c, address: b.Address}); err != nil {
+				s.Problems = append(s.Problems, "its figures are unknown: "+err.Error())
+			}
+		}
+		return s, nil
+	})
+	for i := range all {
+		first := slices.IndexFunc(brokers, func(b Broker) bool { return b.Name == brokers[i].Name })
 		switch hasMaster := brokers[first].ID == wire.MasterID; {
 		case !hasMaster && i == first:
-			status.Problems = append(status.Problems, "its group has no master, and takes no sends")
-		case hasMaster && i != first && failures[first] == nil:
-			status.compare(states[i], states[first])
+			all[i].Problems = append(all[i].Problems, "its group has no master, and takes no sends")
+		case hasMaster && i != first && all[first].failure == nil:
+			all[i].compare(all[i].state, all[first].state)
 		}
 	}
-	return all, ctx.Err()
+	return all
+}
+
+func (s *BrokerStatus) measure(ctx context.Context, broker master) error {
+	f, err := broker.figures(ctx, broker.address)
+	if err != nil {
+		return err
+	}
+	config, err := broker.readSettings(ctx, broker.address)
+	if err != nil {
+		return err
+	}
+	first := func(key string) float64 { // a rate comes with those of longer spans
+		text, _, _ := strings.Cut(f[key], " ")
+		n, _ := strconv.ParseFloat(text, 64)
+		return n
+	}
+	s.SendRate, s.ReadRate = first("putTps"), cmp.Or(first("getTransferredTps"), first("getTransferedTps"))
+	s.DiskUsed, s.DiskLimit = max(first("commitLogDiskRatio"), 0), config.GetFloat64("diskSpaceWarningLevelRatio", 90)/100
+	return nil
 }
 
 func (s *BrokerStatus) describe(state brokerState) {

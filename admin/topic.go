@@ -1,78 +1,151 @@
 package admin
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
+	"time"
 
-	"github.com/apogee-mq/apogee/internal/cluster"
-	"github.com/apogee-mq/apogee/internal/message"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
-const defaultQueues = 8
-
-// TopicConfig describes a topic to create.
-type TopicConfig struct {
-	Name string
-	// Queues is the number of queues on each master. The default is 8.
-	Queues int
+// Topic is a topic across all broker groups.
+type Topic struct {
+	Name string `json:"name"`
+	// Messages counts those that are stored now.
+	Messages int64 `json:"messages"`
+	// SendRate is messages a second over the last minute.
+	SendRate float64      `json:"sendRate"`
+	Shares   []TopicShare `json:"brokers"`
+	// Groups are the consumer groups that have an offset in it.
+	Groups []string `json:"groups"`
 }
 
-// CreateTopic creates a topic on every master that the name servers know. Masters
-// that have the topic keep it as it is, so after a partial failure, or after
-// adding a master, call it again.
-func (c *Client) CreateTopic(ctx context.Context, topic TopicConfig) error {
-	if err := message.CheckTopicName(topic.Name); err != nil {
-		return err
-	}
-	if topic.Queues < 0 {
-		return fmt.Errorf("a topic cannot have %d queues", topic.Queues)
-	}
-	route, err := c.cluster.Route(ctx, topic.Name)
-	if err != nil && !errors.Is(err, cluster.ErrNoTopic) {
-		return err
-	}
-	info, err := c.cluster.Info(ctx)
+// TopicShare is one broker group's share of a topic.
+type TopicShare struct {
+	Broker      string `json:"broker"`
+	ReadQueues  int    `json:"readQueues"`
+	WriteQueues int    `json:"writeQueues"`
+	// Permission has the bit 4 if the topic may be read, and 2 if it may be written.
+	Permission int               `json:"permission"`
+	Attributes map[string]string `json:"attributes,omitempty"`
+	// RecentSends and SendRate are of the last minute.
+	RecentSends int64        `json:"recentSends"`
+	SendRate    float64      `json:"sendRate"`
+	Queues      []QueueRange `json:"queues"`
+}
+
+// QueueRange is what a queue holds: the offsets from Start up to, but not including, End.
+type QueueRange struct {
+	ID           int       `json:"queue"`
+	Start        int64     `json:"start"`
+	End          int64     `json:"end"`
+	LastStoredAt time.Time `json:"lastStoredAt,omitzero"`
+}
+
+// Topics describes those of the named topics that exist or, given no name, all that
+// applications send to. They are in order.
+func (c *Client) Topics(ctx context.Context, names ...string) ([]Topic, error) {
+	masters, err := c.masters(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if len(info.Groups) == 0 {
-		return fmt.Errorf("cannot create %s: no broker is registered with the name server", topic.Name)
+	return describeTopics(ctx, masters, names)
+}
+
+// Topic describes one topic, of any kind.
+func (c *Client) Topic(ctx context.Context, name string) (Topic, error) {
+	topics, err := c.Topics(ctx, name)
+	switch {
+	case failed(err):
+		return Topic{}, err
+	case len(topics) == 0:
+		return Topic{}, noTopic(err, name)
 	}
-	for _, share := range route.Queues {
-		delete(info.Groups, share.BrokerName)
+	return topics[0], err
+}
+
+func noTopic(partial error, name string) error {
+	return notFound(partial, "the topic %q does not exist", name)
+}
+
+func describeTopics(ctx context.Context, masters []master, names []string) ([]Topic, error) {
+	parts, err := gather(masters, func(m master) ([]Topic, error) {
+		configs, err := m.topicConfigs(ctx, names)
+		if err != nil {
+			return nil, err
+		}
+		return every(ctx, configs, m.describeTopic)
+	})
+	byName := map[string]Topic{}
+	for _, part := range parts {
+		if t, known := byName[part.Name]; known {
+			part.Messages, part.SendRate = t.Messages+part.Messages, t.SendRate+part.SendRate
+			part.Shares, part.Groups = append(t.Shares, part.Shares...), sortedSet(append(t.Groups, part.Groups...))
+		}
+		byName[part.Name] = part
 	}
-	var failures []error
-	for _, name := range slices.Sorted(maps.Keys(info.Groups)) {
-		if err := c.putTopic(ctx, info.Groups[name], topic); err != nil {
-			failures = append(failures, fmt.Errorf("cannot create %s on %s: %w", topic.Name, name, err))
+	delete(byName, "") // those that were deleted meanwhile
+	return inKeyOrder(byName), err
+}
+
+func inKeyOrder[V any](byKey map[string]V) []V {
+	values := make([]V, 0, len(byKey))
+	for _, key := range slices.Sorted(maps.Keys(byKey)) {
+		values = append(values, byKey[key])
+	}
+	return values
+}
+
+// topicConfigs returns those of the named topics that the broker has or, given no name,
+// the applications' topics. RocketMQ 4 has no request for a single one.
+func (m master) topicConfigs(ctx context.Context, names []string) (configs []wire.TopicConfig, err error) {
+	var table wire.TopicTable
+	err = m.fetch(ctx, m.address, wire.NewRequest(wire.AllTopics), &table)
+	if len(names) == 0 {
+		names = slices.DeleteFunc(slices.Collect(maps.Keys(table.Topics)), func(name string) bool { return !m.isApplications(name) })
+	}
+	for _, name := range sortedSet(slices.Clone(names)) {
+		if config, ok := table.Topics[name]; ok {
+			configs = append(configs, config)
 		}
 	}
-	return errors.Join(failures...)
+	return configs, err
 }
 
-func (c *Client) putTopic(ctx context.Context, group wire.BrokerGroup, topic TopicConfig) error {
-	master, ok := group.Addresses[wire.MasterID]
-	if !ok {
-		return errors.New("its master is down")
+// describeTopic returns a Topic with one share, or the zero Topic if it has just been deleted.
+func (m master) describeTopic(ctx context.Context, config wire.TopicConfig) (Topic, error) {
+	queues, err := m.queueStats(ctx, config.Name)
+	if refusedWith(err, wire.NoTopic) {
+		return Topic{}, nil
 	}
-	queues := int64(cmp.Or(topic.Queues, defaultQueues))
-	req := wire.NewRequest(wire.PutTopic,
-		"topic", topic.Name, "defaultTopic", wire.TemplateTopic, "topicFilterType", "SINGLE_TAG", "order", "false")
-	req.Fields.AddInt("readQueueNums", queues)
-	req.Fields.AddInt("writeQueueNums", queues)
-	req.Fields.AddInt("perm", int64(wire.PermRead|wire.PermWrite))
-	_, err := c.cluster.Call(ctx, master, req)
-	return err
+	if err != nil {
+		return Topic{}, err
+	}
+	var sends wire.Rates
+	err = m.fetch(ctx, m.address, wire.NewRequest(wire.ViewStats, "statsName", "TOPIC_PUT_NUMS", "statsKey", config.Name), &sends)
+	if err != nil && !refusedWith(err, wire.SystemError) { // which means that there has been none
+		return Topic{}, err
+	}
+	t := Topic{Name: config.Name, SendRate: sends.Minute.PerSecond}
+	share := TopicShare{
+		Broker: m.group.Name, ReadQueues: int(config.ReadQueues), WriteQueues: int(config.WriteQueues), Permission: int(config.Perm),
+		Attributes: config.Attributes, RecentSends: sends.Minute.Sum, SendRate: sends.Minute.PerSecond,
+	}
+	for _, q := range slices.SortedFunc(maps.Keys(queues), wire.Queue.Compare) {
+		stats := queues[q]
+		share.Queues = append(share.Queues, QueueRange{int(q.ID), stats.MinOffset, stats.MaxOffset, timeOf(stats.LastStoreTime)})
+		t.Messages += stats.MaxOffset - stats.MinOffset
+	}
+	t.Shares = []TopicShare{share}
+	readers, err := m.readersOf(ctx, config.Name)
+	t.Groups = append([]string{}, slices.DeleteFunc(readers, isBuiltInGroup)...)
+	return t, err
 }
 
-// Topics lists the names of all topics in order, system topics included.
-func (c *Client) Topics(ctx context.Context) ([]string, error) {
-	names, err := c.cluster.Topics(ctx)
-	slices.Sort(names)
-	return names, err
+// readersOf returns, in order, the groups that have an offset in a topic or subscribe to it.
+func (m master) readersOf(ctx context.Context, topic string) ([]string, error) {
+	var readers wire.GroupList
+	err := m.fetch(ctx, m.address, wire.NewRequest(wire.TopicReaders, "topic", topic), &readers)
+	return sortedSet(readers.Groups), err
 }

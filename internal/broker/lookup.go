@@ -25,7 +25,7 @@ type finder struct {
 }
 
 func (h finder) handlers() handlers {
-	return handlers{wire.ViewMessage: h.view, wire.QueryMessages: h.query}
+	return handlers{wire.ViewMessage: h.view, wire.QueryMessages: h.query, wire.ListTimers: h.listPending, wire.ListTransactions: h.listPending}
 }
 
 func (h finder) encode(messages ...store.Message) (body []byte) {

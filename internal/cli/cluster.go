@@ -1,14 +1,10 @@
 package cli
 
 import (
-	"cmp"
-	"encoding/json"
+	"context"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
-	"text/tabwriter"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -26,57 +22,52 @@ LAG is how many bytes of its master's log a slave lacks. A "-" stands for what d
 not apply or is not known. A broker that has stopped is not listed.`,
 		Example: `  apogee cluster
   apogee cluster -n 10.0.0.1:9876 --json`,
-		Args: cobra.NoArgs,
+		Args: argsAsInUse,
 	}
-	nameServers := addNameServerFlag(cmd)
-	asJSON := cmd.Flags().Bool("json", false, "print a JSON array, with an object for each broker")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		client, err := admin.New(admin.Config{NameServers: nameServers()})
+	show := addJSONFlag(cmd)
+	return runWithAdmin(cmd, func(ctx context.Context, client *admin.Client, _ []string) error {
+		brokers, err := client.Status(ctx)
 		if err != nil {
 			return err
 		}
-		defer client.Close()
-		brokers, err := client.Status(cmd.Context())
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			encoder := json.NewEncoder(cmd.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(brokers)
-		}
-		return printCluster(cmd.OutOrStdout(), brokers)
-	}
-	return cmd
+		return show(brokers, func(out io.Writer) error {
+			nameServers, err := client.NameServers(ctx)
+			if err != nil {
+				return err
+			}
+			return printCluster(out, brokers, nameServers)
+		})
+	})
 }
 
-func printCluster(out io.Writer, brokers []admin.BrokerStatus) error {
-	if len(brokers) == 0 {
-		_, err := fmt.Fprintln(out, "No broker is registered with the name server.")
-		return err
-	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "CLUSTER\tGROUP\tID\tADDRESS\tROLE\tSTATE\tLAG\tIN SYNC\tPERMISSION")
+func printCluster(out io.Writer, brokers []admin.BrokerStatus, nameServers []admin.NameServer) error {
 	var problems strings.Builder
+	for _, server := range nameServers {
+		if server.Error != "" {
+			fmt.Fprintf(&problems, "  name server %s: %s\n", server.Address, printable(server.Error))
+		}
+		for _, b := range server.Lacks {
+			fmt.Fprintf(&problems, "  name server %s: it lacks %s, id %d\n", server.Address, printable(b.Name), b.ID)
+		}
+	}
+	t := newTable("CLUSTER", "GROUP", "ID", "ADDRESS", "ROLE", "STATE", "LAG", "IN SYNC", "PERMISSION")
 	for _, b := range brokers {
-		cells := []string{
-			b.Cluster, b.Name, strconv.FormatInt(b.ID, 10), b.Address, b.Role, b.State,
-			ifKnown(b.Lag, func(n int64) string { return fmt.Sprint(n, " B") }),
+		t.add(b.Cluster, b.Name, b.ID, b.Address, b.Role, b.State, ifKnown(b.Lag, formatBytes),
 			ifKnown(b.InSync, func(yes bool) string { return map[bool]string{true: "yes", false: "no"}[yes] }),
-			ifKnown(b.Permission, func(perm int) string { return describePermission(wire.Perm(perm), b.Draining) }),
-		}
-		for i, cell := range cells {
-			cells[i] = cmp.Or(oneLine(cell), "-")
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
+			ifKnown(b.Permission, func(perm int) string { return describePermission(wire.Perm(perm), b.Draining) }))
 		for _, problem := range b.Problems {
-			fmt.Fprintf(&problems, "  %s, id %d: %s\n", oneLine(b.Name), b.ID, oneLine(problem))
+			fmt.Fprintf(&problems, "  %s, id %d: %s\n", printable(b.Name), b.ID, printable(problem))
 		}
+	}
+	text := t.String()
+	if len(brokers) == 0 {
+		text = "No broker is registered with the name server.\n"
 	}
 	if problems.Len() > 0 {
-		fmt.Fprint(table, "\nProblems:\n", problems.String())
+		text += "\nProblems:\n" + problems.String()
 	}
-	return table.Flush()
+	_, err := io.WriteString(out, text)
+	return err
 }
 
 func ifKnown[T any](value *T, format func(T) string) string {
@@ -100,9 +91,4 @@ func describePermission(perm wire.Perm, draining bool) string {
 		text += " (draining)"
 	}
 	return text
-}
-
-// oneLine keeps a server's text from steering the terminal or breaking a table.
-func oneLine(text string) string {
-	return strings.Join(strings.FieldsFunc(text, unicode.IsControl), " ")
 }

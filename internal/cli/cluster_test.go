@@ -14,14 +14,15 @@ func TestClusterTable(t *testing.T) {
 		{Cluster: "east", Name: "a", Address: "h:1", Role: "SYNC_MASTER", State: "leading", Permission: new(4), Draining: true},
 		{Cluster: "east", Name: "a", ID: 1, Address: "h:2", Role: "SLAVE", State: "following", Permission: new(6), Lag: new(int64(300)), InSync: new(true)},
 		{Cluster: "east", Name: "b\tc", Address: "h:3", State: "unreachable", Problems: []string{"no\nanswer\x1b"}},
-	})
+	}, []admin.NameServer{{Address: "n:1"}, {Address: "n:2", Lacks: []admin.Broker{{Name: "a", ID: 1}}}})
 	const want = `CLUSTER  GROUP  ID  ADDRESS  ROLE         STATE        LAG    IN SYNC  PERMISSION
 east     a      0   h:1      SYNC_MASTER  leading      -      -        read-only (draining)
 east     a      1   h:2      SLAVE        following    300 B  yes      read-write
-east     b c    0   h:3      -            unreachable  -      -        -
+east     b\tc   0   h:3      -            unreachable  -      -        -
 
 Problems:
-  b c, id 0: no answer
+  name server n:2: it lacks a, id 1
+  b\tc, id 0: no\nanswer\x1b
 `
 	if err != nil || out.String() != want {
 		t.Errorf("got %v and\n%s", err, &out)

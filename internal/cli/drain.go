@@ -15,9 +15,9 @@ import (
 func drainCommand() *cobra.Command {
 	var options admin.DrainOptions
 	cmd := &cobra.Command{
-		Use:   "drain NAME",
+		Use:   "drain BROKER",
 		Short: "Take a broker group out of service, without failing a send",
-		Long: `Take the group NAME, a master with its slaves, out of service:
+		Long: `Take the group BROKER, a master with its slaves, out of service:
 
   1. Close its write routes, and give producers time to move to other groups.
   2. Refuse the sends that still come.
@@ -33,24 +33,18 @@ can be read after the undrain.`,
   apogee broker drain broker-a --force --timeout 1m`,
 		Args: oneGroupName,
 	}
-	nameServers := addNameServerFlag(cmd)
 	cmd.Flags().DurationVar(&options.Wait, "wait", 35*time.Second, "how long producers get to move; stock clients look at their routes every 30s")
 	cmd.Flags().DurationVar(&options.Timeout, "timeout", 10*time.Minute, "how long to wait in step 3 before failing; 0 for no limit")
 	cmd.Flags().BoolVar(&options.Force, "force", false,
 		"go on though a topic can be written nowhere else, timers or transactions are pending, a lagging group has nobody connected, or --timeout has passed")
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	return runWithAdmin(cmd, func(ctx context.Context, client *admin.Client, args []string) error {
 		if options.Wait < 0 || options.Timeout < 0 {
 			return errors.New("--wait and --timeout cannot be negative")
 		}
-		client, err := admin.New(admin.Config{NameServers: nameServers()})
-		if err != nil {
-			return err
-		}
-		defer client.Close()
 		options.Wait = cmp.Or(options.Wait, -1) // to Drain, 0 is its default
 		options.Progress = newProgressDisplay(cmd.ErrOrStderr()).show
-		left, err := client.Drain(cmd.Context(), args[0], options)
+		left, err := client.Drain(ctx, args[0], options)
 		if errors.Is(err, context.Canceled) {
 			return fmt.Errorf("interrupted; drain %s again to go on, or undrain it", args[0])
 		}
@@ -62,41 +56,33 @@ can be read after the undrain.`,
 			fmt.Fprintln(out, "Left in its store, for after the undrain:")
 		}
 		for _, text := range left {
-			fmt.Fprintln(out, " ", oneLine(text))
+			fmt.Fprintln(out, " ", printable(text))
 		}
 		_, err = fmt.Fprintf(out, "%s is safe to stop. It stays closed until: apogee broker undrain %[1]s\n", args[0])
 		return err
-	}
-	return cmd
+	})
 }
 
 func undrainCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "undrain NAME",
+		Use:     "undrain BROKER",
 		Short:   "Put a drained broker group back in service",
-		Long:    "Open the group NAME to producers and consumers, however far its drain got.\nEach topic gets back its own permission.",
+		Long:    "Open the group BROKER to producers and consumers, however far its drain got.\nEach topic gets back its own permission.",
 		Example: "  apogee broker undrain broker-a",
 		Args:    oneGroupName,
 	}
-	nameServers := addNameServerFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		client, err := admin.New(admin.Config{NameServers: nameServers()})
-		if err != nil {
+	return runWithAdmin(cmd, func(ctx context.Context, client *admin.Client, args []string) error {
+		if err := client.Undrain(ctx, args[0]); err != nil {
 			return err
 		}
-		defer client.Close()
-		if err := client.Undrain(cmd.Context(), args[0]); err != nil {
-			return err
-		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is open. Clients return to it within 30 seconds.\n", args[0])
+		_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s is open. Clients return to it within 30 seconds.\n", args[0])
 		return err
-	}
-	return cmd
+	})
 }
 
 func oneGroupName(cmd *cobra.Command, args []string) error {
 	if len(args) != 1 {
-		return fmt.Errorf("name one broker group, as 'apogee cluster' lists them: %s NAME", cmd.CommandPath())
+		return fmt.Errorf("name one broker group, as 'apogee cluster' lists them: %s BROKER", cmd.CommandPath())
 	}
 	return nil
 }

@@ -30,12 +30,7 @@ type progressDisplay struct {
 }
 
 func newProgressDisplay(out io.Writer) *progressDisplay {
-	display := &progressDisplay{out: out}
-	if file, ok := out.(*os.File); ok {
-		info, err := file.Stat()
-		display.terminal = err == nil && info.Mode()&os.ModeCharDevice != 0 && os.Getenv("TERM") != "dumb"
-	}
-	return display
+	return &progressDisplay{out: out, terminal: isTerminal(out) && os.Getenv("TERM") != "dumb"}
 }
 
 func (d *progressDisplay) show(step string, blockers []string) {
@@ -45,7 +40,7 @@ func (d *progressDisplay) show(step string, blockers []string) {
 	}
 	lines := []string{step}
 	for _, blocker := range blockers[:min(len(blockers), mostBlockersShown)] {
-		lines = append(lines, "  "+oneLine(blocker))
+		lines = append(lines, "  "+printable(blocker))
 	}
 	if more := len(blockers) - mostBlockersShown; more > 0 {
 		lines = append(lines, fmt.Sprintf("  and %d more", more))

@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -11,13 +12,18 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// errReported fails a command whose output has said why.
+var errReported = errors.New("see the output")
+
 // Main runs the command that the process was started with, and returns its exit code.
 func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "apogee:", err)
+		if !errors.Is(err, errReported) {
+			fmt.Fprintln(os.Stderr, "apogee:", printableLines(err.Error())) // it may quote a server or a client
+		}
 		return 1
 	}
 	return 0
@@ -36,6 +42,6 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(devCommand(), nameServerCommand(), brokerCommand(), configCommand(), clusterCommand(), sendCommand(), consumeCommand(), versionCommand())
+	root.AddCommand(devCommand(), nameServerCommand(), brokerCommand(), configCommand(), clusterCommand(), doctorCommand(), sendCommand(), consumeCommand(), versionCommand())
 	return root
 }

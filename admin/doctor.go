@@ -1,0 +1,164 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Picture is a cluster at one moment.
+type Picture struct {
+	At          time.Time      `json:"at"`
+	NameServers []NameServer   `json:"nameServers"`
+	Brokers     []BrokerStatus `json:"brokers"`
+	// Topics and Groups are those of applications.
+	Topics []Topic `json:"topics"`
+	Groups []Group `json:"groups"`
+	// Routes has, for each name server that answered, the topics that it routes to.
+	Routes map[string][]string `json:"-"`
+	// Gaps are sentences on what could not be read from brokers that do answer.
+	Gaps []string `json:"gaps,omitempty"`
+}
+
+// Examine gathers a Picture. It makes a few requests of each broker for every topic and
+// group, and one of every consumer. It fails only if no name server answers.
+func (c *Client) Examine(ctx context.Context) (Picture, error) {
+	r, err := c.registry(ctx)
+	if err != nil {
+		return Picture{}, err
+	}
+	p := Picture{At: time.Now(), NameServers: r.nameServers, Brokers: c.statusOf(ctx, brokersOf(r.groups)), Routes: map[string][]string{}}
+	masters, _ := r.masters(c) // only a name can be unknown
+	masters = slices.DeleteFunc(masters, func(m master) bool {
+		return !slices.ContainsFunc(p.Brokers, func(b BrokerStatus) bool { return b.Address == m.address && b.serves() })
+	})
+	var topicsErr, groupsErr error
+	p.Topics, topicsErr = describeTopics(ctx, masters, nil)
+	p.Groups, groupsErr = describeGroups(ctx, masters, nil, true)
+	answering := slices.DeleteFunc(slices.Clone(p.NameServers), func(s NameServer) bool { return s.Error != "" })
+	routed, errs := each(answering, func(s NameServer) ([]string, error) { return c.topicsAt(ctx, s.Address) })
+	for i, server := range answering {
+		if errs[i] == nil {
+			p.Routes[server.Address] = routed[i]
+		}
+	}
+	if err := errors.Join(append(errs, topicsErr, groupsErr)...); err != nil {
+		p.Gaps = sortedSet(strings.Split(strings.ReplaceAll(err.Error(), ErrPartial.Error()+": ", ""), "\n"))
+	}
+	return p, ctx.Err()
+}
+
+// FindingKind names a kind of trouble. Later releases may add more.
+type FindingKind string
+
+// The kinds of finding.
+const (
+	NameServerDown           FindingKind = "name-server-down"
+	NameServersDisagree      FindingKind = "name-servers-disagree"
+	NoBrokers                FindingKind = "no-brokers"
+	UnreachableBroker        FindingKind = "unreachable-broker"
+	NoMaster                 FindingKind = "no-master"
+	NoSyncSlave              FindingKind = "no-sync-slave"
+	LaggingReplica           FindingKind = "lagging-replica"
+	BrokerProblem            FindingKind = "broker-problem"
+	FillingDisk              FindingKind = "filling-disk"
+	PartialTopic             FindingKind = "partial-topic"
+	SkewedSends              FindingKind = "skewed-sends"
+	UnreadQueues             FindingKind = "unread-queues"
+	ConflictingSubscriptions FindingKind = "conflicting-subscriptions"
+	DuplicateClientID        FindingKind = "duplicate-client-id"
+	IncompleteExamination    FindingKind = "incomplete-examination"
+)
+
+// Severity says how soon a finding needs an operator.
+type Severity string
+
+// The severities.
+const (
+	// Critical means that messages are refused, unread or lost now.
+	Critical Severity = "critical"
+	// Warning means that the cluster works, but less well or less safely than it should.
+	Warning Severity = "warning"
+)
+
+// Finding is something wrong, and what to do about it. Its text may quote clients.
+type Finding struct {
+	Kind     FindingKind `json:"kind"`
+	Severity Severity    `json:"severity"`
+	Problem  string      `json:"problem"`
+	Advice   string      `json:"advice"`
+
+	// These name what it is about, where they apply.
+	NameServer string   `json:"nameServer,omitempty"`
+	Brokers    []string `json:"brokers,omitempty"` // the names of broker groups
+	Address    string   `json:"address,omitempty"` // of one broker
+	Topic      string   `json:"topic,omitempty"`
+	Group      string   `json:"group,omitempty"` // of consumers
+	Queues     []Queue  `json:"queues,omitempty"`
+}
+
+// Findings says what is wrong in the picture, the critical first. It asks nobody.
+//
+// A picture may catch a cluster in the midst of a change, as when a group rebalances.
+// Doctor looks twice for that reason.
+func (p Picture) Findings() []Finding {
+	findings := slices.Concat(p.nameServerFindings(), p.brokerFindings(), p.topicFindings(), p.groupFindings())
+	if len(p.Gaps) > 0 {
+		findings = append(findings, Finding{
+			Kind: IncompleteExamination, Severity: Warning, Problem: "Some topics or groups could not be examined: " + listed(p.Gaps, "; ") + ".",
+			Advice: "Run the doctor again. If access is denied, use an administrator's access key.",
+		})
+	}
+	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) })
+	return findings
+}
+
+// secondLookAfter is time enough for a registration to spread, or a group to rebalance.
+const secondLookAfter = 2 * time.Second
+
+// Doctor examines the cluster and returns what is wrong, with the picture that shows it.
+// If it finds anything it looks again two seconds later, and returns what has lasted.
+func (c *Client) Doctor(ctx context.Context) (Picture, []Finding, error) {
+	p, err := c.Examine(ctx)
+	if err != nil {
+		return p, nil, err
+	}
+	first := p.Findings()
+	if len(first) == 0 {
+		return p, nil, nil
+	}
+	if err = pause(ctx, secondLookAfter); err == nil {
+		p, err = c.Examine(ctx)
+	}
+	if err != nil {
+		return p, nil, err
+	}
+	return p, lasting(first, p.Findings()), nil
+}
+
+// lasting returns those of the later findings that are no news. One that has changed its
+// kind, as when a hung broker leaves the routes, has lasted too.
+func lasting(earlier, later []Finding) []Finding {
+	return slices.DeleteFunc(later, func(now Finding) bool {
+		return !slices.ContainsFunc(earlier, func(then Finding) bool {
+			if now.Topic != then.Topic || now.Group != then.Group || now.NameServer != then.NameServer {
+				return false
+			}
+			return now.Kind == then.Kind && now.Address == then.Address ||
+				now.Topic+now.Group+now.NameServer == "" && slices.Equal(now.Brokers, then.Brokers)
+		})
+	})
+}
+
+// listed joins the first of some items, and counts the rest.
+func listed(items []string, separator string) string {
+	const most = 8
+	if len(items) <= most {
+		return strings.Join(items, separator)
+	}
+	return strings.Join(items[:most], separator) + " and " + strconv.Itoa(len(items)-most) + " more"
+}

@@ -1,0 +1,213 @@
+package admin
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// lagLimit is how many bytes a slave may lack before it counts as lagging. A healthy one
+// is a few milliseconds behind.
+const lagLimit = 16 << 20
+
+func (p Picture) nameServerFindings() (findings []Finding) {
+	for _, server := range p.NameServers {
+		f := Finding{Kind: NameServersDisagree, Severity: Critical, NameServer: server.Address}
+		switch topics := p.unrouted(server); {
+		case server.Error != "":
+			f.Kind, f.Severity = NameServerDown, Warning
+			f.Problem = fmt.Sprintf("The name server %s does not answer: %s.", server.Address, server.Error)
+			f.Advice = "Start it, or mend the network to it. Clients use the other name servers meanwhile."
+		case len(server.Lacks) > 0:
+			var lacked []string
+			for _, b := range server.Lacks {
+				lacked, f.Brokers = append(lacked, nameOf(b.Name, b.ID)), append(f.Brokers, b.Name)
+			}
+			if f.Brokers = slices.Compact(f.Brokers); !slices.ContainsFunc(server.Lacks, func(b Broker) bool { return b.ID == wire.MasterID }) {
+				f.Severity = Warning
+			}
+			f.Problem = fmt.Sprintf("The name server %s lacks %s, known to %s. Its clients neither send there nor read there.",
+				server.Address, listed(lacked, ", "), listed(p.knowing(server.Lacks), ", "))
+			f.Advice = "Mend the network between them, and see that each broker's namesrvAddr lists every name server. " +
+				"Until then, point whole consumer groups at a name server that runs with --merge-from, or have Apogee's client merge routes."
+		case len(topics) > 0:
+			f.Problem = fmt.Sprintf("The name server %s has no route for %s, which its brokers hold.", server.Address, listed(topics, ", "))
+			f.Advice = "Restart that name server, and its brokers will register all their topics anew."
+		default:
+			continue
+		}
+		findings = append(findings, f)
+	}
+	if len(p.Brokers) == 0 {
+		findings = append(findings, Finding{
+			Kind: NoBrokers, Severity: Critical, Problem: "No broker is registered, so nothing can be sent or read.",
+			Advice: "Start the brokers, and see that their namesrvAddr lists these name servers.",
+		})
+	}
+	return findings
+}
+
+// knowing returns the name servers that list any of some brokers.
+func (p Picture) knowing(brokers []Broker) (addresses []string) {
+	for _, server := range p.NameServers {
+		if slices.ContainsFunc(brokers, func(b Broker) bool { return slices.Contains(server.Brokers, b) }) {
+			addresses = append(addresses, server.Address)
+		}
+	}
+	return addresses
+}
+
+// unrouted returns the topics that a name server has no route for.
+func (p Picture) unrouted(server NameServer) (topics []string) {
+	routes, known := p.Routes[server.Address]
+	routes = slices.Sorted(slices.Values(routes))
+	for _, t := range p.Topics {
+		if _, routed := slices.BinarySearch(routes, t.Name); known && !routed {
+			topics = append(topics, t.Name)
+		}
+	}
+	return topics
+}
+
+func nameOf(group string, id int64) string {
+	if id == wire.MasterID {
+		return group
+	}
+	return fmt.Sprintf("slave %d of %s", id, group)
+}
+
+// serves reports whether the broker answers requests about topics and groups.
+func (s BrokerStatus) serves() bool {
+	return s.State != "unreachable" && s.State != string(wire.Recovering)
+}
+
+func (p Picture) brokerFindings() (findings []Finding) {
+	for i, b := range p.Brokers {
+		group := slices.DeleteFunc(slices.Clone(p.Brokers), func(other BrokerStatus) bool { return other.Name != b.Name })
+		found := []Finding{b.reachFinding(), b.diskFinding(), b.damageFinding()}
+		switch hasMaster := group[0].ID == wire.MasterID; {
+		case b.ID == wire.MasterID:
+			found = append(found, b.masterFinding(group[1:]))
+		case hasMaster:
+			found = append(found, b.slaveFinding(group[0]))
+		case i == 0 || p.Brokers[i-1].Name != b.Name:
+			found = append(found, Finding{
+				Kind: NoMaster, Severity: Critical, Problem: b.Name + " has no master. It takes no sends, and its slaves serve what they have.",
+				Advice: "Start the master. If it is gone for good: apogee broker promote " + b.Name,
+			})
+		}
+		for _, f := range found {
+			if f.Kind != "" {
+				f.Brokers, f.Address = []string{b.Name}, b.Address
+				findings = append(findings, f)
+			}
+		}
+	}
+	return findings
+}
+
+func (s BrokerStatus) reachFinding() (f Finding) {
+	if s.State != "unreachable" {
+		return f
+	}
+	f = Finding{Kind: UnreachableBroker, Severity: Critical}
+	cause := strings.Join(s.Problems[:min(len(s.Problems), 1)], "")
+	if s.ID != wire.MasterID {
+		f.Severity = Warning
+	}
+	if _, refused := errors.AsType[*ServerError](s.failure); refused {
+		f.Kind, f.Severity = IncompleteExamination, Warning
+		f.Problem = fmt.Sprintf("%s refuses to be examined: %s.", nameOf(s.Name, s.ID), cause)
+		f.Advice = "If access is denied, use an administrator's access key."
+		return f
+	}
+	f.Problem = fmt.Sprintf("%s advertises %s, which does not answer from here: %s.", nameOf(s.Name, s.ID), s.Address, cause)
+	f.Advice = "If the broker runs, set its brokerIP1 to an address that clients can reach, and open its port in the firewall."
+	if host, _, _ := net.SplitHostPort(s.Address); host == "localhost" || net.ParseIP(host).IsLoopback() {
+		f.Advice += " A loopback address works only on the broker's own machine."
+	}
+	return f
+}
+
+func (s BrokerStatus) diskFinding() Finding {
+	const margin = 0.1
+	if s.DiskLimit == 0 || s.DiskUsed < s.DiskLimit-min(margin, 1-s.DiskLimit) {
+		return Finding{}
+	}
+	f := Finding{
+		Kind: FillingDisk, Severity: Warning,
+		Problem: fmt.Sprintf("The disk of %s is %.0f%% full. From %.0f%% it may refuse sends.", nameOf(s.Name, s.ID), 100*s.DiskUsed, 100*s.DiskLimit),
+		Advice:  "Add room, or lower fileReservedTime. Unread messages stay on the disk, so look for lagging groups: apogee group list",
+	}
+	if s.DiskUsed >= s.DiskLimit {
+		f.Severity = Critical
+	}
+	return f
+}
+
+func (s BrokerStatus) damageFinding() Finding {
+	if s.state.Damaged == 0 {
+		return Finding{}
+	}
+	return Finding{
+		Kind: BrokerProblem, Severity: Critical,
+		Problem: fmt.Sprintf("The log of %s has %s that no replica has repaired.", nameOf(s.Name, s.ID), count(int64(s.state.Damaged), "damaged range")),
+		Advice:  "Start a replica that has the data, and it repairs them. Check the disk; once the broker is stopped, apogee store verify lists the damage.",
+	}
+}
+
+// said is the broker's own account of its trouble, as a sentence to append.
+func (s BrokerStatus) said() string {
+	if s.state.Problem == "" {
+		return ""
+	}
+	return " It says: " + s.state.Problem + "."
+}
+
+func (s BrokerStatus) masterFinding(slaves []BrokerStatus) Finding {
+	inSync := slices.ContainsFunc(s.state.Slaves, func(linked wire.SlaveStatus) bool { return linked.InSync }) ||
+		slices.ContainsFunc(slaves, func(slave BrokerStatus) bool {
+			return slave.InSync != nil && *slave.InSync || slave.InSync == nil && slave.Lag != nil && *slave.Lag <= lagLimit
+		})
+	switch {
+	case s.State == string(wire.Recovering):
+		return Finding{
+			Kind: NoMaster, Severity: Critical, Problem: "The master of " + s.Name + " is recovering, and serves nothing." + s.said(),
+			Advice: "Start its slaves, since it may be waiting for their copy of the log, and read its own log.",
+		}
+	case s.Role == "SYNC_MASTER" && !inSync:
+		return Finding{
+			Kind: NoSyncSlave, Severity: Critical,
+			Problem: s.Name + " is synchronous and has no slave in sync, so it refuses sends or keeps a single copy of them." + s.said(),
+			Advice:  "Start a slave, or mend its link to the master's replication port.",
+		}
+	case s.state.Problem != "":
+		return Finding{Kind: BrokerProblem, Severity: Critical, Problem: s.Name + " has a problem." + s.said(), Advice: "Read the broker's log."}
+	}
+	return Finding{}
+}
+
+func (s BrokerStatus) slaveFinding(master BrokerStatus) Finding {
+	f := Finding{
+		Kind: LaggingReplica, Severity: Warning,
+		Advice: "Check the slave's disk, its log, and its link to the master's replication port. It catches up by itself once it can.",
+	}
+	name := fmt.Sprintf("Slave %d of %s", s.ID, s.Name)
+	switch {
+	case s.State == "unreachable" || !master.serves():
+		return Finding{}
+	case s.State == string(wire.Detached) || s.State == string(wire.Recovering):
+		f.Problem = name + " does not follow its master." + s.said()
+	case s.Lag != nil && *s.Lag > lagLimit:
+		f.Problem = fmt.Sprintf("%s is %d MiB behind its master, which would be lost with it.", name, *s.Lag>>20)
+	case master.Role == "SYNC_MASTER" && s.InSync != nil && !*s.InSync:
+		f.Problem = name + " is out of sync, so its master does not wait for it."
+	default:
+		return Finding{}
+	}
+	return f
+}

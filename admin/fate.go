@@ -1,0 +1,178 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/selector"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// FateState says what has become of a message in one group.
+type FateState string
+
+// The fates of a message.
+const (
+	// Consumed means that the group's offset is past the message, and that no retry or
+	// dead letter is left of it. A group that began after it, or skipped it, looks the same.
+	Consumed FateState = "consumed"
+	// Waiting means that the group has yet to get to it, or to store its offset.
+	Waiting FateState = "waiting"
+	// Filtered means that the group's subscription does not match it. Brokers know a
+	// subscription only while a member is connected.
+	Filtered FateState = "filtered"
+	// Retrying means that the group has failed it, and will get it again.
+	Retrying FateState = "retrying"
+	// Dead means that it is among the group's dead letters.
+	Dead FateState = "dead"
+	// Untracked means that the group broadcasts, so only its members know.
+	Untracked FateState = "untracked"
+)
+
+// Fate is what has become of a message in one group.
+type Fate struct {
+	Group  string    `json:"group"`
+	State  FateState `json:"state"`
+	Detail string    `json:"detail,omitempty"` // a phrase for an operator
+}
+
+// trail is the evidence on one message in one group.
+type trail struct {
+	group   Group
+	timer   *Pending  // a retry that is not due yet
+	retries []Message // those that have fallen due
+	dead    []Message
+}
+
+// Fates says what has become of a message in each group that reads its topic, in order.
+// For a retry or a dead letter it answers for the group that owns it.
+func (c *Client) Fates(ctx context.Context, m Message) ([]Fate, error) {
+	masters, err := c.masters(ctx)
+	if err != nil {
+		return nil, err
+	}
+	names, missed := gather(masters, func(on master) ([]string, error) { return on.readersOf(ctx, m.Topic) })
+	if owner, owned := ownerOf(m.Topic); owned {
+		names = append(names, owner)
+	}
+	if names = slices.DeleteFunc(names, isBuiltInGroup); failed(missed) || len(names) == 0 {
+		return nil, missed
+	}
+	// A failed message becomes a timer before the offset moves, and then a retry or a dead
+	// letter. Looking in that order, we cannot miss one that moves on meanwhile.
+	groups, groupsErr := describeGroups(ctx, masters, names, false)
+	timers, timersErr := gather(masters, func(on master) ([]Pending, error) { return on.timersOf(ctx, m.ID) })
+	if failed(groupsErr) || failed(timersErr) {
+		return nil, errors.New(errors.Join(groupsErr, timersErr).Error())
+	}
+	fates, errs := each(groups, func(g Group) (Fate, error) {
+		t := trail{group: g}
+		if i := slices.IndexFunc(timers, func(p Pending) bool { return p.Message.Topic == wire.RetryPrefix+g.Name }); i >= 0 {
+			t.timer = &timers[i]
+		}
+		var retriesErr, deadErr error
+		t.retries, retriesErr = gather(masters, func(on master) ([]Message, error) { return on.copies(ctx, wire.RetryPrefix+g.Name, m.ID) })
+		t.dead, deadErr = gather(masters, func(on master) ([]Message, error) { return on.copies(ctx, wire.DeadLetterPrefix+g.Name, m.ID) })
+		return t.fate(m), errors.Join(retriesErr, deadErr)
+	})
+	// The same brokers have failed each time, so one error tells it all.
+	for _, err := range append(errs, missed, groupsErr, timersErr) {
+		if err != nil {
+			return fates, err
+		}
+	}
+	return fates, nil
+}
+
+func (t trail) fate(m Message) Fate {
+	state, detail := t.judge(m)
+	return Fate{t.group.Name, state, detail}
+}
+
+func (t trail) judge(m Message) (FateState, string) {
+	failures := func(copy Message) string { return "failed " + count(int64(copy.Retries), "time") }
+	if t.timer != nil {
+		return Retrying, fmt.Sprintf("%s; the next attempt is at %s", failures(t.timer.Message), t.timer.Due.Format("15:04:05"))
+	}
+	if copies := slices.Concat(t.retries, t.dead); len(copies) > 0 {
+		switch last := slices.MaxFunc(copies, byAge); {
+		case strings.HasPrefix(last.Topic, wire.DeadLetterPrefix):
+			return Dead, failures(last)
+		case t.ahead(last) >= 0:
+			return Retrying, "the next attempt is due"
+		case len(t.dead) > 0:
+			return Consumed, "after a redrive"
+		default:
+			return Consumed, "after it " + failures(last)
+		}
+	}
+	offline := len(t.group.Members) == 0
+	i := slices.IndexFunc(t.group.Subscriptions, func(s Subscription) bool { return s.Topic == m.Topic })
+	switch ahead := t.ahead(m); {
+	case i >= 0 && !t.group.Subscriptions[i].matches(m):
+		return Filtered, "the group subscribes to " + t.group.Subscriptions[i].Expression
+	case t.group.Broadcasting:
+		return Untracked, "the group broadcasts"
+	case m.Held:
+		return Waiting, "the message is in no queue yet"
+	case ahead >= 0 && offline:
+		return Waiting, "no member is connected"
+	case ahead >= 0 && i < 0:
+		return Waiting, "no member subscribes to the topic"
+	case ahead >= 0:
+		return Waiting, "behind " + count(ahead, "message")
+	case m.ID == m.OffsetID:
+		return Consumed, "or failed: without an id, its retries cannot be found"
+	case offline:
+		return Consumed, "or filtered: no member is connected to tell"
+	}
+	return Consumed, ""
+}
+
+// ahead counts the unread messages before m in its queue. It is negative once m is read.
+func (t trail) ahead(m Message) int64 {
+	for _, q := range t.group.Queues {
+		if q.Queue == m.Queue {
+			return m.Offset - (q.End - q.Lag)
+		}
+	}
+	return m.Offset
+}
+
+func (s Subscription) matches(m Message) bool {
+	if s.Type != "SQL92" {
+		wanted := tagSet(s.Expression)
+		return wanted == nil || slices.Contains(wanted, m.Tag)
+	}
+	filter, err := selector.ParseSQL(s.Expression)
+	if err != nil { // then its broker, which has accepted it, reads it otherwise
+		return true
+	}
+	var all message.Properties
+	for name, value := range m.Properties {
+		all = all.Add(name, []byte(value))
+	}
+	for name, value := range map[string]string{message.PropTags: m.Tag, message.PropKeys: strings.Join(m.Keys, " "), message.PropUniqueKey: m.ID} {
+		if value != "" {
+			all = all.Add(name, []byte(value))
+		}
+	}
+	return filter.Match(all)
+}
+
+// tagSet returns the tags of an expression such as "a || b" in order, or nil for all tags.
+func tagSet(expression string) (tags []string) {
+	if expression == "*" {
+		return nil
+	}
+	for tag := range strings.SplitSeq(expression, "||") {
+		if tag = strings.TrimSpace(tag); tag != "" {
+			tags = append(tags, tag)
+		}
+	}
+	return sortedSet(tags)
+}

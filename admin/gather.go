@@ -1,0 +1,102 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// mostAtOnce bounds one fan-out, so that a look at a large cluster is no burden to it.
+const mostAtOnce = 16
+
+// each calls ask for all items side by side, and returns results and errors in their order.
+func each[T, R any](items []T, ask func(T) (R, error)) ([]R, []error) {
+	results, errs := make([]R, len(items)), make([]error, len(items))
+	var asking errgroup.Group
+	asking.SetLimit(mostAtOnce)
+	for i, item := range items {
+		asking.Go(func() error {
+			results[i], errs[i] = ask(item)
+			return nil
+		})
+	}
+	_ = asking.Wait() // the errors are in errs
+	return results, errs
+}
+
+// every is each for questions to one server. It gives up at the first failure, since a
+// server that hangs would make each question wait.
+func every[T, R any](ctx context.Context, items []T, ask func(context.Context, T) (R, error)) ([]R, error) {
+	results := make([]R, len(items))
+	asking, ctx := errgroup.WithContext(ctx)
+	asking.SetLimit(mostAtOnce)
+	for i, item := range items {
+		asking.Go(func() (err error) {
+			results[i], err = ask(ctx, item)
+			return err
+		})
+	}
+	return results, asking.Wait()
+}
+
+// gather joins the answers of several broker groups. Its error matches ErrPartial if
+// some of them answered.
+func gather[R any](masters []master, ask func(master) ([]R, error)) ([]R, error) {
+	results, errs := each(masters, ask)
+	var failures []error
+	for i, err := range errs {
+		if err != nil {
+			results[i], failures = nil, append(failures, fmt.Errorf("%s: %w", masters[i].group.Name, err))
+		}
+	}
+	err := errors.Join(failures...)
+	if err != nil && len(failures) < len(masters) {
+		err = fmt.Errorf("%w: %w", ErrPartial, err)
+	}
+	return slices.Concat(results...), err
+}
+
+// failed reports whether err leaves no result to go on with.
+func failed(err error) bool { return err != nil && !errors.Is(err, ErrPartial) }
+
+// whole turns a partial result's error into a plain failure, for a change that must see
+// every broker before it starts.
+func whole(err error) error {
+	if errors.Is(err, ErrPartial) {
+		return errors.New("nothing was changed, since " + err.Error())
+	}
+	return err
+}
+
+// change does something on the master of each group, and carries on after a failure.
+func change(what string, masters []master, do func(master) error) error {
+	_, errs := each(masters, func(m master) (_ struct{}, err error) {
+		if err = m.checkLeads(); err == nil {
+			err = do(m)
+		}
+		if err != nil {
+			err = fmt.Errorf("cannot %s on %s: %w", what, m.group.Name, err)
+		}
+		return struct{}{}, err
+	})
+	return errors.Join(errs...)
+}
+
+// absence is an ErrNotFound that says what is missing.
+type absence string
+
+func (a absence) Error() string      { return string(a) }
+func (absence) Is(target error) bool { return target == ErrNotFound }
+
+// notFound is the error for something that the brokers which answered do not have. If
+// others did not answer, it may be there, and the error is a plain failure.
+func notFound(partial error, format string, args ...any) error {
+	text := fmt.Sprintf(format, args...)
+	if partial != nil {
+		return errors.New(text + " on the brokers that answered; " + partial.Error())
+	}
+	return absence(text)
+}

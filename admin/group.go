@@ -1,0 +1,140 @@
+package admin
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// Group is a consumer group across all broker groups, whether it is running or not.
+type Group struct {
+	Name string `json:"name"`
+	// Broadcasting says that each member reads everything and keeps its own offsets, so
+	// that the lag is unknown. Only a running group tells.
+	Broadcasting bool `json:"broadcasting"`
+	// Disabled says that some broker refuses its pulls.
+	Disabled bool `json:"disabled"`
+	// Lag counts the stored messages beyond its offsets, retries that are due included.
+	// Brokers do not apply the group's filter to it.
+	Lag int64 `json:"lag"`
+	// ReadRate is messages a second over the last minute.
+	ReadRate float64 `json:"readRate"`
+	// DeadLetters counts those that have not been redriven.
+	DeadLetters int64 `json:"deadLetters"`
+	// Subscriptions are known while a member is connected.
+	Subscriptions []Subscription `json:"subscriptions"`
+	Members       []Member       `json:"members"`
+	Queues        []QueueLag     `json:"queues"`
+}
+
+// Subscription is a filter on one topic.
+type Subscription struct {
+	Topic      string `json:"topic"`
+	Expression string `json:"expression"`
+	Type       string `json:"type"` // TAG or SQL92
+}
+
+// QueueLag is how far a group has read a queue.
+type QueueLag struct {
+	Queue
+	// Offset is that of the next message to read; 0 where the group has none yet.
+	Offset int64 `json:"offset"`
+	End    int64 `json:"end"`
+	// Lag leaves out the messages that retention has taken.
+	Lag int64 `json:"lag"`
+	// ReadUpTo is when the last message that the group has read was stored.
+	ReadUpTo time.Time `json:"readUpTo,omitzero"`
+	// Member is the client id of the member that says it reads the queue. Only Group and
+	// Examine ask.
+	Member string `json:"member,omitempty"`
+}
+
+// Groups describes those of the named groups that exist or, given no name, all groups of
+// applications. They are in order. It asks brokers alone: see Group.
+func (c *Client) Groups(ctx context.Context, names ...string) ([]Group, error) {
+	masters, err := c.masters(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return describeGroups(ctx, masters, names, false)
+}
+
+// Group describes one group. It also asks each member for its subscriptions and queues,
+// which takes some seconds if one hangs.
+func (c *Client) Group(ctx context.Context, name string) (Group, error) {
+	masters, err := c.masters(ctx)
+	if err != nil {
+		return Group{}, err
+	}
+	groups, err := describeGroups(ctx, masters, []string{name}, true)
+	switch {
+	case failed(err):
+		return Group{}, err
+	case len(groups) == 0:
+		return Group{}, noGroup(err, name)
+	}
+	return groups[0], err
+}
+
+// GroupNames lists the groups of applications, in order.
+func (c *Client) GroupNames(ctx context.Context) ([]string, error) {
+	masters, err := c.masters(ctx)
+	if err != nil {
+		return nil, err
+	}
+	names, err := gather(masters, func(m master) ([]string, error) {
+		groups, err := m.groups(ctx)
+		return slices.DeleteFunc(slices.Collect(maps.Keys(groups)), isBuiltInGroup), err
+	})
+	return sortedSet(names), err
+}
+
+func noGroup(partial error, name string) error {
+	return notFound(partial, "the group %q does not exist", name)
+}
+
+// isBuiltInGroup reports whether a group is one that brokers keep for tools and for themselves.
+func isBuiltInGroup(name string) bool {
+	return strings.HasPrefix(name, "CID_RMQ_SYS_") || strings.HasPrefix(name, "CID_ONS") ||
+		slices.Contains([]string{toolsGroup, "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP", "CID_SYS_RMQ_TRANS"}, name)
+}
+
+func (m master) groups(ctx context.Context) (map[string]wire.GroupConfig, error) {
+	var table wire.GroupTable
+	err := m.fetch(ctx, m.address, wire.NewRequest(wire.AllGroups), &table)
+	return table.Groups, err
+}
+
+// members returns no connections for a group that is not running.
+func (m master) members(ctx context.Context, group string) (members wire.GroupConnections, err error) {
+	err = m.fetch(ctx, m.address, wire.NewRequest(wire.ConsumerConnections, "consumerGroup", group), &members)
+	if refusedWith(err, wire.ConsumerOffline) {
+		err = nil
+	}
+	return members, err
+}
+
+// progress returns a group's offsets and read rate in one topic or, if that is empty, in
+// all where it has an offset.
+func (m master) progress(ctx context.Context, group, topic string) (map[wire.Queue]wire.QueueProgress, float64, error) {
+	req := wire.NewRequest(wire.ConsumeStats, "consumerGroup", group)
+	if topic != "" {
+		req.Fields.Add("topic", topic)
+	}
+	resp, err := m.cluster.Call(ctx, m.address, req)
+	if err != nil {
+		return nil, 0, err
+	}
+	var rate struct {
+		PerSecond float64 `json:"consumeTps"`
+	}
+	if err := wire.Unmarshal(resp.Body, &rate); err != nil {
+		return nil, 0, err
+	}
+	queues, err := wire.UnmarshalOffsetTable[wire.QueueProgress](resp.Body)
+	return queues, rate.PerSecond, err
+}

@@ -1,0 +1,133 @@
+package admin
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// Pending is a message that a broker holds back.
+type Pending struct {
+	// Due is when a delayed message or a retry will be delivered. It is zero for a transaction.
+	Due time.Time `json:"due,omitzero"`
+	// ProducerGroup is who must decide a transaction, and Checks how often it has been asked.
+	ProducerGroup string  `json:"producerGroup,omitempty"`
+	Checks        int     `json:"checks,omitempty"`
+	Message       Message `json:"message"`
+}
+
+// PendingQuery selects pending messages.
+type PendingQuery struct {
+	// Topic, if set, is the one that they are meant for.
+	Topic string
+	// Limit is 20 by default.
+	Limit int
+
+	id string
+}
+
+// PendingList is the first of the pending messages.
+type PendingList struct {
+	// Total counts those of all topics.
+	Total    int64     `json:"total"`
+	Messages []Pending `json:"messages"`
+	// Notes are sentences on what the list leaves out, because RocketMQ does not tell.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Timers lists the delayed messages and retries that will fall due first.
+func (c *Client) Timers(ctx context.Context, q PendingQuery) (PendingList, error) {
+	return c.pending(ctx, wire.ListTimers, q)
+}
+
+// Transactions lists the undecided transactions, from the oldest.
+func (c *Client) Transactions(ctx context.Context, q PendingQuery) (PendingList, error) {
+	return c.pending(ctx, wire.ListTransactions, q)
+}
+
+func (c *Client) pending(ctx context.Context, code wire.Code, q PendingQuery) (all PendingList, err error) {
+	if q.Limit, err = checkLimit(q.Limit); err != nil {
+		return all, err
+	}
+	masters, err := c.masters(ctx)
+	if err != nil {
+		return all, err
+	}
+	lists, err := gather(masters, func(m master) ([]PendingList, error) {
+		list, err := m.held(ctx, code, q)
+		return []PendingList{list}, err
+	})
+	all.Messages = []Pending{}
+	for _, list := range lists {
+		all.Total, all.Messages, all.Notes = all.Total+list.Total, append(all.Messages, list.Messages...), append(all.Notes, list.Notes...)
+	}
+	slices.SortFunc(all.Messages, func(a, b Pending) int {
+		if a.Due.Equal(b.Due) {
+			return byAge(a.Message, b.Message)
+		}
+		return a.Due.Compare(b.Due)
+	})
+	all.Messages = all.Messages[:min(len(all.Messages), q.Limit)]
+	return all, err
+}
+
+// held returns at least the first q.Limit of a broker's timers or transactions.
+func (m master) held(ctx context.Context, code wire.Code, q PendingQuery) (list PendingList, err error) {
+	var cursor []string
+	for len(list.Messages) < q.Limit {
+		req := wire.NewRequest(code, append(cursor, "topic", q.Topic, "id", q.id)...)
+		req.Fields.AddInt("limit", int64(q.Limit-len(list.Messages)))
+		resp, err := m.cluster.Call(ctx, m.address, req)
+		switch {
+		case refusedWith(err, wire.NotSupported) && code == wire.ListTimers:
+			return m.stockTimers(ctx, q)
+		case refusedWith(err, wire.NotSupported):
+			return m.stockTransactions(ctx, q)
+		case err != nil:
+			return list, err
+		}
+		for body := resp.Body; len(body) > 0; {
+			var held wire.Held
+			if body, err = held.Decode(body); err != nil {
+				return list, err
+			}
+			p := Pending{Message: m.messageOf(&held.Record)}
+			if p.Message.Held = true; code == wire.ListTimers {
+				p.Due = timeOf(held.Due)
+			} else {
+				p.ProducerGroup, p.Checks = p.Message.Properties[message.PropProducerGroup], int(held.Checks)
+			}
+			list.Messages = append(list.Messages, p)
+		}
+		args := resp.Args()
+		list.Total, cursor = args.Int64("total"), []string{"afterDue", resp.Fields.Get("afterDue"), "afterId", resp.Fields.Get("afterId")}
+		if args.Err() != nil || resp.Fields.Get("afterId") == "" {
+			return list, args.Err()
+		}
+	}
+	return list, nil
+}
+
+// timersOf returns the timers that a message waits for. Apogee has no index of those, and
+// reads them all.
+func (m master) timersOf(ctx context.Context, id string) ([]Pending, error) {
+	list, err := m.held(ctx, wire.ListTimers, PendingQuery{Limit: MaxLimit, id: id})
+	return list.Messages, err
+}
+
+// heldByID finds a message that has reached no queue yet.
+func (m master) heldByID(ctx context.Context, topic, id string) (found []Message, err error) {
+	q := PendingQuery{Topic: topic, Limit: 1, id: id}
+	timers, timersErr := m.held(ctx, wire.ListTimers, q)
+	if timersErr != nil {
+		return nil, timersErr
+	}
+	halves, err := m.held(ctx, wire.ListTransactions, q)
+	for _, p := range slices.Concat(timers.Messages, halves.Messages) {
+		found = append(found, p.Message)
+	}
+	return found, err
+}

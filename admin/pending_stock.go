@@ -1,0 +1,159 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// RocketMQ has no request for what it holds back, but keeps it in topics that can be read.
+const (
+	stockDelayTopic   = "SCHEDULE_TOPIC_XXXX" // a queue for each delay level
+	stockTimerTopic   = "rmq_sys_wheel_timer"
+	stockHalfTopic    = "RMQ_SYS_TRANS_HALF_TOPIC"
+	stockOutcomeTopic = "RMQ_SYS_TRANS_OP_HALF_TOPIC" // each body lists offsets of decided halves
+	stockChecker      = "CID_RMQ_SYS_TRANS"           // whose offsets in those two are what is settled
+)
+
+func (q PendingQuery) matches(m Message) bool {
+	return (q.Topic == "" || q.Topic == m.Topic) && (q.id == "" || q.id == m.ID)
+}
+
+// delayQueue holds the messages of one level that are not delivered yet.
+type delayQueue struct {
+	span
+	delay time.Duration
+}
+
+func (m master) delayQueues(ctx context.Context, f figures) (queues []delayQueue, err error) {
+	settings, err := m.readSettings(ctx, m.address)
+	if err != nil {
+		return nil, err
+	}
+	bounds, err := m.queueStats(ctx, stockDelayTopic)
+	for i, text := range strings.Fields(settings.GetString("messageDelayLevel", "")) {
+		q := wire.Queue{Topic: stockDelayTopic, BrokerName: m.group.Name, ID: int32(i)}
+		// A level from which nothing has been delivered has no figure.
+		delivered, _, _ := strings.Cut(f[fmt.Sprint("scheduleMessageOffset_", i+1)], ",")
+		start, _ := strconv.ParseInt(delivered, 10, 64)
+		delay, _ := time.ParseDuration(strings.Replace(text, "d", "h", 1))
+		if strings.HasSuffix(text, "d") {
+			delay *= 24
+		}
+		queues = append(queues, delayQueue{span{queue: q, start: max(start, bounds[q].MinOffset), end: bounds[q].MaxOffset}, delay})
+	}
+	return queues, err
+}
+
+func (m master) stockTimers(ctx context.Context, q PendingQuery) (list PendingList, err error) {
+	f, err := m.figures(ctx, m.address)
+	if err != nil {
+		return list, err
+	}
+	queues, err := m.delayQueues(ctx, f)
+	if err != nil {
+		return list, err
+	}
+	if q.id != "" {
+		list.Messages, err = m.stockTimersOf(ctx, q, queues)
+		return list, err
+	}
+	if list.Total = f.integer("timerCongestNum") + f.integer("timerOffsetBehind"); list.Total > 0 {
+		list.Notes = []string{fmt.Sprintf("%s runs RocketMQ, which cannot list those with a time of their own; it holds %d.", m.group.Name, list.Total)}
+	}
+	for _, level := range queues {
+		list.Total += max(level.end-level.start, 0)
+		found := 0
+		err := m.scan(ctx, level.span, func(r *message.Record) error {
+			if held := m.messageOf(r); q.matches(held) {
+				list.Messages, found = append(list.Messages, Pending{Due: held.StoredAt.Add(level.delay), Message: held}), found+1
+			}
+			if found == q.Limit {
+				return errEnough
+			}
+			return nil
+		})
+		if err != nil {
+			return list, err
+		}
+	}
+	return list, nil
+}
+
+// stockTimersOf finds a message's timers by the index of keys, which covers those topics too.
+func (m master) stockTimersOf(ctx context.Context, q PendingQuery, queues []delayQueue) (timers []Pending, err error) {
+	delayed, err := m.copies(ctx, stockDelayTopic, q.id)
+	if err != nil {
+		return nil, err
+	}
+	for _, held := range delayed {
+		level, _ := strconv.Atoi(held.Properties[message.PropDelayLevel])
+		if level = min(level, len(queues)); level > 0 && held.Offset >= queues[level-1].start {
+			timers = append(timers, Pending{Due: held.StoredAt.Add(queues[level-1].delay), Message: held})
+		}
+	}
+	timed, err := m.copies(ctx, stockTimerTopic, q.id)
+	for _, held := range timed {
+		if due, _ := strconv.ParseInt(held.Properties[message.PropTimerOut], 10, 64); timeOf(due).After(time.Now()) {
+			timers = append(timers, Pending{Due: timeOf(due), Message: held})
+		}
+	}
+	return slices.DeleteFunc(timers, func(p Pending) bool { return !q.matches(p.Message) }), err
+}
+
+// stockTransactions reads the half messages that the checker has not passed, which include
+// every open one, and leaves out those that have an outcome.
+func (m master) stockTransactions(ctx context.Context, q PendingQuery) (list PendingList, err error) {
+	outcomes, err := m.unchecked(ctx, stockOutcomeTopic) // first, or the checker could pass some in between
+	if err != nil {
+		return list, err
+	}
+	halves, err := m.unchecked(ctx, stockHalfTopic)
+	if err != nil {
+		return list, err
+	}
+	decided := map[string]bool{}
+	err = m.scan(ctx, outcomes, func(r *message.Record) error {
+		for offset := range strings.SplitSeq(string(r.Body), ",") {
+			decided[offset] = true
+		}
+		return nil
+	})
+	if err != nil {
+		return list, err
+	}
+	err = m.scan(ctx, halves, func(r *message.Record) error {
+		first := cmp.Or(string(r.Properties.Get("TRAN_PREPARED_QUEUE_OFFSET")), "none") // of a half that was appended again
+		if decided[strconv.FormatInt(r.QueueOffset, 10)] || decided[first] {
+			return nil
+		}
+		if list.Total++; len(list.Messages) == q.Limit {
+			return nil
+		}
+		if half := m.messageOf(r); q.matches(half) {
+			checks, _ := strconv.Atoi(half.Properties[message.PropCheckTimes])
+			list.Messages = append(list.Messages, Pending{ProducerGroup: half.Properties[message.PropProducerGroup], Checks: checks, Message: half})
+		}
+		return nil
+	})
+	if list.Total > 0 {
+		list.Notes = []string{m.group.Name + " runs RocketMQ, which notes a decision some seconds late."}
+	}
+	return list, err
+}
+
+// unchecked returns the part of a transaction topic that the checker has yet to pass.
+func (m master) unchecked(ctx context.Context, topic string) (s span, err error) {
+	s.queue = wire.Queue{Topic: topic, BrokerName: m.group.Name}
+	if s.start, _, err = m.storedOffset(ctx, stockChecker, topic, 0); err == nil {
+		s.end, err = m.askOffset(ctx, queueRequest(wire.MaxOffset, topic, 0))
+	}
+	return s, err
+}

@@ -1,0 +1,44 @@
+package broker
+
+import (
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// redrive gives a dead letter back to its group. Unlike a send-back it starts the count
+// of attempts anew, and unlike a send to the retry topic it suits an orderly group too.
+func (h *sender) redrive(s *session, req *wire.Command) error {
+	args := req.Args()
+	name, position := args.Bytes("group"), args.Int64("offset")
+	if err := args.Err(); err != nil {
+		return err
+	}
+	if err := h.data.access.Check(wire.PermRead); err != nil { // as for any retry
+		return err
+	}
+	config := h.data.groups.Find(name)
+	if config == nil {
+		return wire.Errorf(wire.NoGroup, "the group %.130q does not exist on this broker", string(name))
+	}
+	resp := req.Response()
+	return s.jobs.add(func() {
+		end, err := h.revive(position, config)
+		s.finishAfter(resp, store.Wait{Position: end, Messages: true}, err)
+	})
+}
+
+func (h *sender) revive(position int64, config *wire.GroupConfig) (end int64, err error) {
+	m, err := h.failedMessage(position, "")
+	if err != nil {
+		return 0, err
+	}
+	if string(m.Topic) != wire.DeadLetterPrefix+config.Name {
+		return 0, wire.Errorf(wire.BadParameter, "the message at log position %d is no dead letter of the group %s", position, config.Name)
+	}
+	m.ReconsumeTimes, m.Properties = 0, m.Properties.Without("RECONSUME_TIME", "MAX_RECONSUME_TIMES", message.PropDelayLevel)
+	if err := h.retarget(&m, config, false); err != nil {
+		return 0, err
+	}
+	return h.data.store.Update(func(tx *store.Tx) error { return h.append(tx, &m) })
+}

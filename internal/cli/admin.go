@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/apogee-mq/apogee/admin"
+)
+
+// runWithAdmin gives cmd the connection flags, has it call run with a client of that
+// cluster, and returns it. It completes the names of topics, groups and brokers, in the
+// arguments that cmd.Use calls TOPIC, GROUP or BROKER and in the flags named so.
+func runWithAdmin(cmd *cobra.Command, run func(ctx context.Context, client *admin.Client, args []string) error) *cobra.Command {
+	connect := addConnectionFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		client, err := openAdmin(connect)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		err = run(cmd.Context(), client, args)
+		if errors.Is(err, context.Canceled) {
+			return errors.New("interrupted")
+		}
+		return err
+	}
+	addCompletions(cmd, connect)
+	return cmd
+}
+
+func openAdmin(connect func() (connection, error)) (*admin.Client, error) {
+	c, err := connect()
+	if err != nil {
+		return nil, err
+	}
+	return admin.New(admin.Config{
+		NameServers: c.nameServers, AccessKey: c.accessKey, SecretKey: c.secretKey, TLS: c.tls,
+		Logger: slog.New(slog.DiscardHandler), // the command reports what fails
+	})
+}
+
+// showing prints a result, even one that lacks some brokers, and then returns err.
+func showing(err error, print func() error) error {
+	if err != nil && !errors.Is(err, admin.ErrPartial) {
+		return err
+	}
+	return errors.Join(print(), err)
+}
+
+// parentCommand returns a command that only holds others.
+func parentCommand(use, short string, children ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: use, Short: short,
+		// Without these two, cobra answers a mistyped subcommand with help and success.
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
+				return fmt.Errorf("there is no command %q; did you mean '%s %s'?", args[0], cmd.CommandPath(), similar[0])
+			}
+			return fmt.Errorf("there is no command %q; see '%s --help'", args[0], cmd.CommandPath())
+		},
+		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		SuggestionsMinimumDistance: 2,
+	}
+	cmd.AddCommand(children...)
+	var examples []string
+	for _, child := range children {
+		first, _, _ := strings.Cut(child.Example, "\n")
+		examples = append(examples, first)
+	}
+	cmd.Example = strings.Join(examples, "\n")
+	return cmd
+}
+
+// argsAsInUse checks a command's arguments against its Use: NAME must be given, [NAME]
+// may be, and NAME... may be repeated.
+func argsAsInUse(cmd *cobra.Command, args []string) error {
+	names := strings.Fields(cmd.Use)[1:]
+	usage := strings.Join(append([]string{cmd.CommandPath()}, names...), " ")
+	switch {
+	case len(args) < len(names) && names[len(args)][0] != '[':
+		return fmt.Errorf("%s is missing: %s", strings.TrimSuffix(names[len(args)], "..."), usage)
+	case len(args) > len(names) && !strings.Contains(cmd.Use, "..."):
+		return fmt.Errorf("the argument %q is one too many: %s", args[len(names)], usage)
+	}
+	for i, arg := range args {
+		if arg == "" { // as from a shell variable that is not set
+			return fmt.Errorf("%s is empty: %s", strings.Trim(names[min(i, len(names)-1)], "[.]"), usage)
+		}
+	}
+	return nil
+}

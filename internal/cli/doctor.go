@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/apogee-mq/apogee/admin"
+)
+
+func doctorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Find what is wrong with a cluster, and say what to do",
+		Long: `Examine every name server, broker, topic and running group. Name all the name
+servers with -n, or the doctor cannot see them disagree.
+
+It finds name servers that are down or disagree, addresses that cannot be dialed, groups
+without a master or an in-sync slave, lagging replicas, filling disks, topics on only some
+masters, skewed sends, queues that a running group leaves unread, conflicting
+subscriptions and duplicate client ids. It reports what two looks, 2s apart, both show.
+
+It changes nothing. It exits with 0 if the cluster is healthy, and otherwise with 1.`,
+		Example: `  apogee doctor -n '10.0.0.1:9876;10.0.0.2:9876'
+  apogee doctor --json | jq -r '.findings[].kind'`,
+		Args: argsAsInUse,
+	}
+	show := addJSONFlag(cmd)
+	return runWithAdmin(cmd, func(ctx context.Context, client *admin.Client, _ []string) error {
+		picture, findings, err := client.Doctor(ctx)
+		if err != nil {
+			return err
+		}
+		report := struct {
+			Healthy     bool               `json:"healthy"`
+			Findings    []admin.Finding    `json:"findings"`
+			NameServers []admin.NameServer `json:"nameServers"`
+		}{len(findings) == 0, append([]admin.Finding{}, findings...), picture.NameServers}
+		if err := show(report, func(out io.Writer) error { return printFindings(out, picture, findings) }); err != nil || report.Healthy {
+			return err
+		}
+		return errReported
+	})
+}
+
+func printFindings(out io.Writer, p admin.Picture, findings []admin.Finding) error {
+	var text strings.Builder
+	for _, f := range findings {
+		fmt.Fprintf(&text, "%s  %s\n%s%s\n", strings.ToUpper(string(f.Severity)), f.Kind, paragraph("  ", f.Problem), paragraph("  What to do: ", f.Advice))
+	}
+	verdict := "The cluster is healthy"
+	if len(findings) > 0 {
+		verdict = counted(len(findings), "finding")
+	}
+	_, err := fmt.Fprintf(out, "%s%s. Examined %s, %s, %s and %s.\n", &text, verdict,
+		counted(len(p.NameServers), "name server"), counted(len(p.Brokers), "broker"), counted(len(p.Topics), "topic"), counted(len(p.Groups), "group"))
+	return err
+}
+
+// paragraph wraps text after a lead-in. A command at its end gets a line of its own, to be copied.
+func paragraph(lead, text string) string {
+	const width, indent = 88, "  "
+	text, command, hasCommand := strings.Cut(printable(text), ": apogee ")
+	var lines []string
+	line := strings.TrimRight(lead, " ")
+	if line == "" {
+		line = indent[1:]
+	}
+	for word := range strings.FieldsSeq(text) {
+		if len(line)+1+len(word) > width && strings.TrimSpace(line) != "" {
+			lines, line = append(lines, line), indent[1:]
+		}
+		line += " " + word
+	}
+	if hasCommand {
+		line += ":\n" + indent + indent + "apogee " + command
+	}
+	return strings.Join(append(lines, line), "\n") + "\n"
+}

@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/rivo/uniseg"
+)
+
+func counted[N int | int64](n N, thing string) string {
+	if n != 1 {
+		thing += "s"
+	}
+	return fmt.Sprint(n, " ", thing)
+}
+
+func formatRate(perSecond float64) string {
+	if perSecond > 0 && perSecond < 10 {
+		return strconv.FormatFloat(max(perSecond, 0.1), 'f', 1, 64)
+	}
+	return strconv.FormatFloat(perSecond, 'f', 0, 64)
+}
+
+func formatBytes(n int64) string {
+	if n < 1024 {
+		return fmt.Sprint(n, " B")
+	}
+	size, unit := float64(n)/1024, 0
+	for ; size >= 1024; unit++ {
+		size /= 1024
+	}
+	return fmt.Sprintf("%.1f %ciB", size, "KMGTPE"[unit])
+}
+
+// formatTime writes local time as one word, which parseTime reads back.
+func formatTime(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format("2006-01-02T15:04:05")
+}
+
+// preview is the start of a body, for a table.
+func preview(body []byte) string {
+	const width = 48
+	text := printable(string(body[:min(len(body), 8*width)]))
+	used, graphemes := 0, uniseg.NewGraphemes(text)
+	for graphemes.Next() {
+		if used += graphemes.Width(); used > width {
+			end, _ := graphemes.Positions()
+			return text[:end] + "..."
+		}
+	}
+	return text
+}
