@@ -1,6 +1,7 @@
 package client
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/apogee-mq/apogee/internal/cluster"
@@ -10,9 +11,13 @@ import (
 var (
 	// ErrNoTopic matches, with errors.Is, the error for a topic that does not exist.
 	ErrNoTopic = cluster.ErrNoTopic
-	// ErrClosed matches the error of a call on a closed Producer or Reader.
+	// ErrClosed matches the error of a call on a closed Producer or Consumer.
 	ErrClosed = cluster.ErrClosed
+	// ErrDeadLetter is for a [Handler] to return, or to wrap, when no retry can help.
+	ErrDeadLetter = errors.New("the message cannot be handled")
 )
+
+var errNoMaster = errors.New("the broker group has no master")
 
 // ServerError is a name server's or broker's refusal. It has these members:
 //
@@ -40,15 +45,22 @@ func (e *UnconfirmedError) Error() string {
 	return fmt.Sprintf("%s stored message %s, but %s", e.Receipt.Broker, e.Receipt.ID, unconfirmedCauses[wire.Code(e.Code)])
 }
 
-// UnreadableError reports a message whose body cannot be decompressed. The
-// Reader has passed over it, and the next Read goes on from there.
-type UnreadableError struct {
-	Receipt Receipt
-	Err     error
+// refusedWith reports whether err is a server's refusal with one of the codes.
+func refusedWith(err error, codes ...wire.Code) bool {
+	if refusal, ok := errors.AsType[*ServerError](err); ok {
+		for _, code := range codes {
+			if wire.Code(refusal.Code) == code {
+				return true
+			}
+		}
+	}
+	return false
 }
 
-func (e *UnreadableError) Error() string {
-	return fmt.Sprintf("cannot decompress the message at offset %d of queue %d on %s: %v", e.Receipt.Offset, e.Receipt.Queue, e.Receipt.Broker, e.Err)
+// isFinal reports whether trying again is useless.
+func isFinal(err error) bool {
+	if refusal, ok := errors.AsType[*ServerError](err); ok {
+		return !refusal.Retriable()
+	}
+	return errors.Is(err, ErrClosed)
 }
-
-func (e *UnreadableError) Unwrap() error { return e.Err }

@@ -4,105 +4,214 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
+	"sync"
 
 	"github.com/apogee-mq/apogee/internal/cluster"
 	"github.com/apogee-mq/apogee/internal/message"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
-const (
-	sendAttempts = 3
-	// producerGroup is required by the protocol, and matters only to transactions.
-	producerGroup = "APOGEE_PRODUCER"
-)
-
-// ProducerConfig configures NewProducer.
-type ProducerConfig struct {
-	// NameServers holds one or more addresses, each host:port.
-	NameServers []string
-}
-
-// Producer sends messages to any topic. It is safe for concurrent use.
+// Producer sends messages to any topic, creating it if the brokers allow that. It is
+// safe for concurrent use, and a process needs only one.
+//
+// Messages that are sent while others are under way travel together in a batch. A
+// send that fails is tried on other brokers, and waits for one if there is none, until
+// its time is up; so a message may be stored more than once.
 type Producer struct {
-	cluster *cluster.Cluster
-	routes  sendRoutes
+	id       string
+	options  ProducerOptions
+	courier  *courier
+	buffer   *buffer
+	outlets  sync.Map // by topic
+	checks   *checker
+	requests sync.Map // by correlation id, the channel for the reply
+
+	closed  <-chan struct{}
+	stop    context.CancelFunc
+	running sync.WaitGroup
+	closing sync.Once
 }
 
-// NewProducer checks config. The producer connects when it first sends.
-func NewProducer(config ProducerConfig) (*Producer, error) {
-	c, err := cluster.New(config.NameServers)
+// NewProducer checks its arguments. The producer connects when it has to.
+func NewProducer(config Config, options ProducerOptions) (*Producer, error) {
+	options, err := options.withDefaults()
 	if err != nil {
 		return nil, err
 	}
-	return &Producer{cluster: c, routes: sendRoutes{cluster: c, byTopic: map[string]*sendRoute{}}}, nil
+	c, err := config.open()
+	if err != nil {
+		return nil, err
+	}
+	open, stop := context.WithCancel(context.Background())
+	p := &Producer{
+		id: newClientID(), options: options, buffer: newBuffer(options.BufferBytes), checks: startChecker(open, c, &options),
+		closed: open.Done(), stop: stop,
+	}
+	c.Serve(p.serve)
+	routes := c.Watch(config.MergeRoutes)
+	heartbeat := wire.NewRequest(wire.ClientHeartbeat)
+	heartbeat.Body = wire.Marshal(wire.ClientBeat{ClientID: p.id, Producers: []wire.ProducerData{{Group: options.Group}}})
+	p.courier = &courier{cluster: c, routes: routes, group: options.Group, presence: routes.Announce(cluster.Member{
+		Heartbeat: heartbeat, Farewell: wire.NewRequest(wire.UnregisterClient, "clientID", p.id, "producerGroup", options.Group),
+	})}
+	if len(options.Topics) > 0 {
+		routes.Follow(options.Topics...)
+	}
+	p.running.Go(func() { p.followRoutes(open) })
+	return p, nil
 }
 
-// Close closes the producer's connections. Sends under way fail with ErrClosed.
-func (p *Producer) Close() { p.cluster.Close() }
-
-// Send stores a message in the next of its topic's queues, creating the topic
-// if the brokers allow that. It makes up to three attempts of three seconds, on
-// different brokers where it can, so a message may be stored more than once.
-//
-// A message that was stored, but not safely, gives an [*UnconfirmedError].
-func (p *Producer) Send(ctx context.Context, m Message) (Receipt, error) {
-	if err := m.check(); err != nil {
-		return Receipt{}, err
+func (p *Producer) serve(address string, req *wire.Command, respond func(*wire.Command)) bool {
+	switch req.Code {
+	case wire.CheckTransaction:
+		p.checks.ask(address, req)
+	case wire.PushReply:
+		respond(p.takeReply(req))
+	default:
+		return false
 	}
-	born := time.Now()
-	id := string(message.AppendUniqueKey(nil, born))
-	properties, err := m.encodeProperties(id)
+	return true
+}
+
+// followRoutes shows every route to the layouts, even between sends, since they
+// must tell a broker that was drained from one that failed.
+func (p *Producer) followRoutes(ctx context.Context) {
+	for ctx.Err() == nil {
+		changed := p.courier.routes.Changed()
+		p.courier.health.keepOnly(p.courier.routes.Listings())
+		for _, o := range p.outlets.Range {
+			o.(*outlet).queues.current()
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (p *Producer) outlet(topic string) (*outlet, error) {
+	o, ok := p.outlets.Load(topic)
+	if !ok {
+		if err := message.CheckTopicName(topic); err != nil {
+			return nil, err
+		}
+		o, _ = p.outlets.LoadOrStore(topic, newOutlet(topic, p.courier, p.buffer))
+	}
+	return o.(*outlet), nil
+}
+
+// Send stores a message, and waits for the broker's answer until ctx's deadline or,
+// if it has none, for the producer's Timeout.
+//
+// A message that was stored, but not safely, gives an [*UnconfirmedError]. After a
+// timeout or a lost connection it is unknown whether the message was stored.
+func (p *Producer) Send(ctx context.Context, m Message) (Receipt, error) {
+	receipts, _, err := p.sendAndWait(ctx, kind{}, m)
 	if err != nil {
 		return Receipt{}, err
 	}
+	return receipts[0], nil
+}
 
-	var failed []string // broker names
-	var failures []error
-	for range sendAttempts {
-		target, err := p.routes.next(ctx, m.Topic, failed)
-		if err != nil {
-			failures = append(failures, err)
-			break
-		}
-		resp, err := p.cluster.Call(ctx, target.Address, sendRequest(&m, target.ID, born, properties))
-		if resp != nil && (err == nil || unconfirmedCauses[resp.Code] != "") {
-			return receiptOf(resp, id, target.Broker)
-		}
-		failed, failures = append(failed, target.Broker), []error{err}
-		if ctx.Err() != nil || !retriable(err) {
-			break
+// SendAsync is Send without the wait, and much faster from a single goroutine. It
+// copies m, and waits only while the producer's buffer is full or, for the first
+// message with an OrderKey, for the topic's route; ctx bounds just that.
+//
+// Unless it returns an error, it calls done exactly once, on another goroutine and
+// within about the producer's Timeout. Other messages wait for done, which should
+// therefore be quick, and must not send, flush or close. A nil done logs a failure.
+func (p *Producer) SendAsync(ctx context.Context, m Message, done func(Receipt, error)) error {
+	if done == nil {
+		done = p.logFailure
+	}
+	_, err := p.submit(ctx, kind{}, []Message{m}, nil, done)
+	return err
+}
+
+func (p *Producer) logFailure(_ Receipt, err error) {
+	if err != nil {
+		p.courier.cluster.Logger().Error("a send has failed", "cause", err)
+	}
+}
+
+// SendOneWay returns once the message is handed to a connection. Brokers do not
+// answer it, so a refusal or a crash loses the message unnoticed.
+func (p *Producer) SendOneWay(ctx context.Context, m Message) error {
+	_, _, err := p.sendAndWait(ctx, kind{alone: true, oneWay: true}, m)
+	return err
+}
+
+// SendBatch stores messages at consecutive offsets of one queue: all of them or none.
+// They must have the same Topic and OrderKey and no delay, and together fit the
+// broker's limit for one message. They are not compressed.
+//
+// It is not needed for speed, since every send is batched where it can be.
+func (p *Producer) SendBatch(ctx context.Context, messages ...Message) ([]Receipt, error) {
+	size := 0
+	for i := range messages {
+		switch m := &messages[i]; {
+		case m.Topic != messages[0].Topic || m.OrderKey != messages[0].OrderKey:
+			return nil, fmt.Errorf("message %d of the batch has another topic or order key than the first", i+1)
+		case m.delayed():
+			return nil, fmt.Errorf("message %d of the batch is delayed; send it by itself", i+1)
+		default:
+			size += len(m.Body)
 		}
 	}
-	return Receipt{}, fmt.Errorf("cannot send to %s: %w", m.Topic, errors.Join(failures...))
-}
-
-func retriable(err error) bool {
-	if refusal, ok := errors.AsType[*ServerError](err); ok {
-		return refusal.Retriable()
-	}
-	return !errors.Is(err, ErrClosed)
-}
-
-func sendRequest(m *Message, queue int32, born time.Time, properties message.Properties) *wire.Command {
-	const noFlags = "0"
-	req := wire.NewRequest(wire.SendV2,
-		"a", producerGroup, "b", m.Topic, "c", wire.TemplateTopic, "f", noFlags, "h", noFlags, "i", string(properties))
-	req.Fields.AddInt("d", autoCreatedQueues)
-	req.Fields.AddInt("e", int64(queue))
-	req.Fields.AddInt("g", born.UnixMilli())
-	req.Body = m.Body
-	return req
-}
-
-func receiptOf(resp *wire.Command, id, broker string) (Receipt, error) {
-	args := resp.Args()
-	receipt := Receipt{ID: id, Broker: broker, Queue: int(args.Int32("queueId")), Offset: args.Int64("queueOffset")}
 	switch {
-	case resp.Code != wire.Success:
-		return Receipt{}, &UnconfirmedError{Receipt: receipt, Code: int(resp.Code)}
-	case args.Err() != nil:
-		return Receipt{}, fmt.Errorf("%s accepted message %s with a malformed answer: %w", broker, id, args.Err())
+	case len(messages) == 0:
+		return nil, nil
+	case size > maxBodySize:
+		return nil, fmt.Errorf("the batch has %d bytes; the protocol's limit is %d", size, maxBodySize)
 	}
-	return receipt, nil
+	receipts, _, err := p.sendAndWait(ctx, kind{alone: true}, messages...)
+	return receipts, err
+}
+
+// sendAndWait also returns the batch that the messages went in, once they are stored.
+func (p *Producer) sendAndWait(ctx context.Context, k kind, messages ...Message) ([]Receipt, *batch, error) {
+	var wait struct {
+		receipts []Receipt
+		failure  error
+	}
+	settled := make(chan struct{})
+	b, err := p.submit(ctx, k, messages, ctx, func(receipt Receipt, err error) {
+		if wait.receipts = append(wait.receipts, receipt); wait.failure == nil {
+			wait.failure = err
+		}
+		if len(wait.receipts) == len(messages) {
+			close(settled)
+		}
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	select {
+	case <-settled:
+	case <-ctx.Done():
+		return nil, nil, b.failure(ctx.Err())
+	}
+	if _, stored := errors.AsType[*UnconfirmedError](wait.failure); stored {
+		return nil, b, wait.failure
+	} else if wait.failure != nil {
+		return nil, nil, wait.failure
+	}
+	return wait.receipts, b, nil
+}
+
+// Flush waits until every message given to the producer so far has its result.
+func (p *Producer) Flush(ctx context.Context) error { return p.buffer.flush(ctx) }
+
+// Close refuses further sends with ErrClosed, waits until those under way have their
+// results, and closes the connections.
+func (p *Producer) Close() {
+	p.closing.Do(func() {
+		p.buffer.close()
+		p.stop()
+		p.running.Wait()
+		p.checks.running.Wait()
+		p.courier.presence.Close()
+		p.courier.routes.Close()
+		p.courier.cluster.Close()
+	})
 }

@@ -1,11 +1,11 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,28 +13,29 @@ import (
 	"github.com/apogee-mq/apogee/client"
 )
 
-const (
-	topicPollInterval = 200 * time.Millisecond
-	commitInterval    = 5 * time.Second
-)
-
-var starts = map[string]client.Start{"first": client.FromFirst, "last": client.FromLast}
+// printedTogether is how many messages may share a write.
+const printedTogether = 1024
 
 func consumeCommand() *cobra.Command {
 	var (
-		c    consumption
-		from string
+		c            consumption
+		options      client.ConsumerOptions
+		subscription client.Subscription
+		from         string
 	)
 	cmd := &cobra.Command{
 		Use:   "consume TOPIC",
 		Short: "Print a topic's messages",
 		Long: `Print the body of each message in TOPIC on a line, and wait for more until
 interrupted. Messages of one queue come in order; those of different queues do not.
+With --json, print all of each message as a line of JSON.
 
-With --group, resume from that group's offsets and store them. The command does not
-share queues with the group's other consumers, so give it a group of its own.`,
+Without --group, read every queue and leave no trace. With it, join that group: share
+its queues with its other members, resume from its offsets, and move them past what has
+been printed.`,
 		Example: `  apogee consume orders
   apogee consume orders --from last --tag 'paid || shipped'
+  apogee consume orders --from 10m --idle 2s --json | jq .keys
   apogee consume orders --group audit --count 100 > next-hundred.txt`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
@@ -43,95 +44,106 @@ share queues with the group's other consumers, so give it a group of its own.`,
 			return nil
 		},
 	}
-	nameServers := addNameServerFlag(cmd)
-	cmd.Flags().StringVar(&from, "from", "first", "start at the `first|last` message, where the group has no offset")
-	cmd.Flags().UintVar(&c.count, "count", 0, "stop after `N` messages (default: never)")
-	cmd.Flags().StringVar(&c.config.Group, "group", "", "the consumer `group` whose offsets to resume from and store")
-	cmd.Flags().StringVar(&c.config.Tags, "tag", "", "print only messages with one of these `tags`, as in 'a || b'")
+	connect := addConnectionFlags(cmd)
+	mergeRoutes := addMergeRoutesFlag(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&from, "from", "first", "`where` to start if the group has no offset: first, last, a time as in 2030-01-02T15:04:05Z, or an age as in 10m")
+	flags.UintVar(&c.count, "count", 0, "stop after `N` messages (default: never)")
+	flags.DurationVar(&c.idle, "idle", 0, "stop when no message has come for this long, as in 5s (default: never)")
+	flags.StringVar(&options.Group, "group", "", "the consumer `group` to join")
+	flags.StringVar(&subscription.Tags, "tag", "", "print only messages with one of these `tags`, as in 'a || b'")
+	flags.StringVar(&subscription.SQL, "sql", "", "print only messages whose properties meet this `condition`, as in 'total > 100'")
+	flags.BoolVar(&c.json, "json", false, "print JSON Lines")
+	cmd.MarkFlagsMutuallyExclusive("tag", "sql")
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		cmd.SilenceUsage = true
-		start, ok := starts[from]
-		if !ok {
-			return fmt.Errorf("--from is %q; use first or last", from)
+		if options.From, err = parseStart(from); err != nil {
+			return err
 		}
-		c.stdout, c.stderr = cmd.OutOrStdout(), cmd.ErrOrStderr()
-		c.config.NameServers, c.config.Topic, c.config.From = nameServers(), args[0], start
-		c.config.Logger = slog.New(slog.NewTextHandler(c.stderr, nil))
-		return c.run(cmd.Context())
+		if c.idle < 0 {
+			return fmt.Errorf("--idle is %s; it cannot be negative", c.idle)
+		}
+		config, err := clientConfig(cmd, connect, *mergeRoutes)
+		if err != nil {
+			return err
+		}
+		subscription.Topic = args[0]
+		options.Subscriptions = []client.Subscription{subscription}
+		consumer, err := client.NewConsumer(cmd.Context(), config, options)
+		if err != nil {
+			return err
+		}
+		err = c.print(cmd.Context(), consumer, cmd.OutOrStdout())
+		return errors.Join(err, consumer.Close())
 	}
 	return cmd
 }
 
+func parseStart(text string) (client.Start, error) {
+	switch text {
+	case "first":
+		return client.FromFirst(), nil
+	case "last":
+		return client.FromLast(), nil
+	}
+	if age, err := time.ParseDuration(text); err == nil {
+		return client.FromTime(time.Now().Add(-age.Abs())), nil
+	}
+	at, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return client.Start{}, fmt.Errorf("--from is %q; use first or last, a time as in 2030-01-02T15:04:05Z, or an age as in 10m", text)
+	}
+	return client.FromTime(at), nil
+}
+
 // consumption is one run of the consume command.
 type consumption struct {
-	config         client.ReaderConfig
-	count, printed uint
-	stdout, stderr io.Writer
+	count uint
+	idle  time.Duration
+	json  bool
 }
 
-func (c *consumption) run(ctx context.Context) error {
-	reader, err := c.open(ctx)
-	if reader == nil {
-		return err
-	}
-	defer reader.Close()
-	for {
-		if err := c.printFor(ctx, reader, commitInterval); err != nil {
-			return err // with no commit, since a message that was read has not been printed
+// print acknowledges a message only once it has been written.
+func (c *consumption) print(ctx context.Context, consumer *client.Consumer, to io.Writer) error {
+	out, escape := bufio.NewWriterSize(to, 64<<10), isTerminal(to)
+	for printed := uint(0); c.count == 0 || printed < c.count; {
+		limit := uint(printedTogether)
+		if c.count > 0 {
+			limit = min(limit, c.count-printed)
 		}
-		finished := ctx.Err() != nil || c.enough()
-		if c.config.Group != "" {
-			err = reader.Commit(context.WithoutCancel(ctx))
+		deliveries := c.poll(ctx, consumer, int(limit))
+		if len(deliveries) == 0 {
+			break
 		}
-		if finished {
+		for _, d := range deliveries {
+			switch { // the writer keeps its error for the flush
+			case c.json:
+				_ = printJSON(out, messageLineOf(d), "")
+			case escape:
+				fmt.Fprintln(out, printableLines(string(d.Body)))
+			default:
+				fmt.Fprintf(out, "%s\n", d.Body)
+			}
+		}
+		if err := out.Flush(); err != nil {
 			return err
 		}
-		if err != nil {
-			c.config.Logger.Warn("offsets are not stored yet", "cause", err)
+		for _, d := range deliveries {
+			d.Ack()
 		}
-	}
-}
-
-// open waits for the topic to exist. It returns neither reader nor error if ctx
-// ends first.
-func (c *consumption) open(ctx context.Context) (*client.Reader, error) {
-	config := c.config
-	for waiting := false; ctx.Err() == nil; waiting = true {
-		reader, err := client.OpenReader(ctx, config)
-		if err == nil || ctx.Err() == nil && !errors.Is(err, client.ErrNoTopic) {
-			return reader, err
-		}
-		if !waiting && ctx.Err() == nil {
-			fmt.Fprintf(c.stderr, "The topic %s does not exist yet. Waiting for it...\n", config.Topic)
-			config.From = client.FromFirst // all that it will hold comes after the command's start
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(topicPollInterval):
-		}
-	}
-	return nil, nil
-}
-
-func (c *consumption) printFor(ctx context.Context, reader *client.Reader, period time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, period)
-	defer cancel()
-	for !c.enough() && ctx.Err() == nil {
-		delivery, err := reader.Read(ctx)
-		if _, unreadable := errors.AsType[*client.UnreadableError](err); unreadable {
-			c.config.Logger.Warn("skipped a message", "cause", err)
-			continue
-		}
-		if err == nil {
-			_, err = fmt.Fprintf(c.stdout, "%s\n", delivery.Body)
-			c.printed++
-		}
-		if err != nil && !errors.Is(err, ctx.Err()) {
-			return err
-		}
+		printed += uint(len(deliveries))
 	}
 	return nil
 }
 
-func (c *consumption) enough() bool { return c.count > 0 && c.printed >= c.count }
+// poll returns nothing if the command is interrupted, or has been idle for long enough.
+func (c *consumption) poll(ctx context.Context, consumer *client.Consumer, limit int) []*client.Delivery {
+	if c.idle > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.idle)
+		defer cancel()
+	}
+	deliveries, _ := consumer.Poll(ctx, limit) // an open consumer fails only with its context
+	return deliveries
+}

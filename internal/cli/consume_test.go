@@ -83,6 +83,13 @@ func TestConsumeWaitsForItsTopicAndCommitsWhenInterrupted(t *testing.T) {
 	checkLines(t, sortedOutput(t, consumeCommand(), "t", "--group", "g", "--count", "4"), "b\nc\nd\ne\n")
 }
 
+func TestConsumeFromATimeUntilIdle(t *testing.T) {
+	useDevCluster(t)
+	sortedOutput(t, sendCommand(), "t", "a")
+	checkLines(t, sortedOutput(t, consumeCommand(), "t", "--from", "1h", "--count", "1"), "a\n")
+	checkLines(t, sortedOutput(t, consumeCommand(), "t", "--from", time.Now().Add(time.Hour).Format(time.RFC3339), "--idle", "100ms"), "")
+}
+
 func TestConsumeRefusals(t *testing.T) {
 	useDevCluster(t)
 	for want, args := range map[string][]string{
@@ -90,6 +97,7 @@ func TestConsumeRefusals(t *testing.T) {
 		"first or last":  {"t", "--from", "middle"},
 		"not host:port":  {"t", "-n", "localhost"},
 		"topic name":     {"a b"},
+		"empty tag":      {"t", "--tag", "a ||"},
 	} {
 		if _, _, err := executeAlone(consumeCommand(), args...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v; want %q in it", args, err, want)

@@ -1,14 +1,12 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/spf13/cobra"
@@ -16,23 +14,37 @@ import (
 	"github.com/apogee-mq/apogee/client"
 )
 
-// maxLineSize is the most that a frame could carry.
-const maxLineSize = 16 << 20
+// sendFlags is the message that every body is sent in, as the user gave it.
+type sendFlags struct {
+	template   client.Message
+	properties []string
+	delay      time.Duration
+	at         string
+	json       bool
+	quiet      bool
+}
 
 func sendCommand() *cobra.Command {
-	var template client.Message
+	var f sendFlags
 	cmd := &cobra.Command{
 		Use:   "send TOPIC [BODY...]",
 		Short: "Send messages to a topic",
 		Long: `Send each BODY as a message or, if there is none, each line of standard input that
-is not empty. Print where each was stored, and stop at the first failure.
+is not empty. Print where each was stored, in the order given. After a failure, take no
+more input, and name the lines that were not sent.
 
-Messages take turns among the topic's queues, so they may be read in another order.
-A topic that does not exist is created if the brokers allow that.`,
+With --json each is a JSON object, as 'apogee consume --json' prints it: "body" or
+"bodyBase64", and optionally "tag", "keys", "properties" and "orderKey", which take
+precedence over the flags. The receipts are then JSON too.
+
+Messages are spread over the topic's queues, so they may be read in another order,
+unless they have the same --order-key. A topic that does not exist is created if the
+brokers allow that.`,
 		Example: `  apogee send orders 'hello' 'world'
-  apogee send orders --tag paid --key order-17 '{"total": 42}'
-  apogee send orders --delay-level 3 'ten seconds later'
-  apogee send logs -n 10.0.0.1:9876 < app.log`,
+  apogee send orders --tag paid --key order-17 --property region=EU '{"total": 42}'
+  apogee send orders --delay 90s 'a little later'
+  apogee send logs --order-key web-1 --quiet < app.log
+  apogee consume orders --json --idle 5s | apogee send orders-copy --json`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return errors.New("name a topic: apogee send TOPIC [BODY...]")
@@ -40,81 +52,73 @@ A topic that does not exist is created if the brokers allow that.`,
 			return nil
 		},
 	}
-	nameServers := addNameServerFlag(cmd)
-	cmd.Flags().StringVar(&template.Tag, "tag", "", "the `tag` that consumers can filter by")
-	cmd.Flags().StringArrayVar(&template.Keys, "key", nil, "a `key` to look the messages up by; may be repeated")
-	cmd.Flags().IntVar(&template.DelayLevel, "delay-level", 0, "deliver after this `level`'s delay; by default 1 is 1s, 2 is 5s, 3 is 10s, and 18 is 2h")
+	connect := addConnectionFlags(cmd)
+	flags := cmd.Flags()
+	mergeRoutes := addMergeRoutesFlag(cmd)
+	flags.StringVar(&f.template.Tag, "tag", "", "the `tag` that consumers can filter by")
+	flags.StringArrayVar(&f.template.Keys, "key", nil, "a `key` to look the messages up by; may be repeated")
+	flags.StringArrayVar(&f.properties, "property", nil, "a property, as `name=value`; may be repeated")
+	flags.StringVar(&f.template.OrderKey, "order-key", "", "keep the messages with this `key` in one queue, in order")
+	flags.IntVar(&f.template.DelayLevel, "delay-level", 0, "deliver after this `level`'s delay; by default 1 is 1s, 2 is 5s, 3 is 10s, and 18 is 2h")
+	flags.DurationVar(&f.delay, "delay", 0, "deliver each message this long after it is sent, as in 90s")
+	flags.StringVar(&f.at, "at", "", "deliver at this `time`, as in 2030-01-02T15:04:05Z")
+	flags.BoolVar(&f.json, "json", false, "read and print JSON Lines")
+	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no receipts")
+	cmd.MarkFlagsMutuallyExclusive("delay-level", "delay", "at")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		cmd.SilenceUsage = true
-		producer, err := client.NewProducer(client.ProducerConfig{NameServers: nameServers()})
+		if err := f.complete(args[0]); err != nil {
+			return err
+		}
+		config, err := clientConfig(cmd, connect, *mergeRoutes)
+		if err != nil {
+			return err
+		}
+		producer, err := client.NewProducer(config, client.ProducerOptions{})
 		if err != nil {
 			return err
 		}
 		defer producer.Close()
-		send := func(body string) error {
-			m := template
-			m.Topic, m.Body = args[0], []byte(body)
-			receipt, err := producer.Send(cmd.Context(), m)
-			if err == nil {
-				_, err = fmt.Fprintf(cmd.OutOrStdout(), "sent %s to %s, queue %d, offset %d\n", receipt.ID, receipt.Broker, receipt.Queue, receipt.Offset)
-			}
-			return err
-		}
+		s := sending{flags: &f, producer: producer, out: cmd.OutOrStdout()}
 		if len(args) == 1 {
-			return sendLines(cmd.Context(), cmd.InOrStdin(), send)
+			return s.run(cmd.Context(), "line", inputLines(cmd.InOrStdin()))
 		}
-		for _, body := range args[1:] {
-			if err := send(body); err != nil {
-				return err
-			}
-		}
-		return nil
+		return s.run(cmd.Context(), "body", inputArguments(args[1:]))
 	}
 	return cmd
 }
 
-// sendLines reads on another goroutine, since nothing can interrupt a read of
-// standard input.
-func sendLines(ctx context.Context, input io.Reader, send func(string) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	scanner := bufio.NewScanner(input)
-	scanner.Buffer(nil, maxLineSize)
-	lines := make(chan string)
-	go func() {
-		for scanner.Scan() {
-			select {
-			case lines <- scanner.Text():
-			case <-ctx.Done():
-				return
-			}
+func (f *sendFlags) complete(topic string) (err error) {
+	f.template.Topic, f.template.Properties = topic, map[string]string{}
+	for _, property := range f.properties {
+		name, value, ok := strings.Cut(property, "=")
+		if !ok {
+			return fmt.Errorf("--property is %q; write it as name=value", property)
 		}
-		close(lines)
-	}()
-
-	for number := 1; ; number++ {
-		var err error
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("interrupted before line %d", number)
-		case line, more := <-lines:
-			switch {
-			case more && line != "":
-				err = send(line)
-			case !more && scanner.Err() == nil:
-				return nil
-			case !more:
-				err = scanner.Err()
-			}
-		}
-		if errors.Is(err, bufio.ErrTooLong) {
-			return fmt.Errorf("line %d is longer than %d bytes, which no broker accepts", number, maxLineSize)
-		}
-		if err != nil {
-			return fmt.Errorf("line %d: %w", number, err)
+		f.template.Properties[name] = value
+	}
+	if f.delay < 0 {
+		return fmt.Errorf("--delay is %s; it cannot be negative", f.delay)
+	}
+	if f.at != "" {
+		if f.template.DeliverAt, err = time.Parse(time.RFC3339, f.at); err != nil {
+			return fmt.Errorf("--at is %q; write it as in 2030-01-02T15:04:05Z or 2030-01-02T15:04:05+08:00", f.at)
 		}
 	}
+	return nil
+}
+
+func (f *sendFlags) message(text []byte) (m client.Message, err error) {
+	if m = f.template; f.delay > 0 {
+		m.DeliverAt = time.Now().Add(f.delay)
+	}
+	if f.json {
+		err = readMessageLine(text, &m)
+		return m, err
+	}
+	m.Body = text
+	return m, nil
 }
 
 // addNameServerFlag gives -n to a command that talks to a running cluster.

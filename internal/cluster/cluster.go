@@ -1,5 +1,6 @@
 // Package cluster is how the client and admin packages reach a cluster: it asks
-// the name servers, and keeps one connection to each server.
+// the name servers and watches their routes, keeps one connection to each server,
+// and sends heartbeats.
 package cluster
 
 import (
@@ -10,6 +11,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +28,7 @@ type Cluster struct {
 	preferred   atomic.Int64 // the index of the name server to ask first
 	pool        *pool
 	logger      *slog.Logger
+	failing     sync.Map // what Report has warned of
 }
 
 // New is Open with name servers alone.
@@ -46,6 +49,19 @@ func (c *Cluster) Serve(handler Handler) { c.pool.handler = handler }
 
 // Logger returns the configured logger, or the default one.
 func (c *Cluster) Logger() *slog.Logger { return c.logger }
+
+// Report logs when something starts to fail and when it works again, however often
+// it is told. what and name say which thing, as in "broker" and its address.
+func (c *Cluster) Report(what, name string, err error) {
+	key := [2]string{what, name}
+	if err == nil {
+		if _, was := c.failing.LoadAndDelete(key); was {
+			c.logger.Info("a "+what+" works again", "name", name)
+		}
+	} else if _, was := c.failing.LoadOrStore(key, true); !was {
+		c.logger.Warn("a "+what+" fails; trying until it works", "name", name, "cause", err)
+	}
+}
 
 // Connect returns the connection to a server, dialing it if there is none.
 func (c *Cluster) Connect(ctx context.Context, address string) (*Conn, error) {

@@ -36,7 +36,7 @@ func (e *ServerError) Is(target error) bool {
 // broker.
 func (e *ServerError) Retriable() bool {
 	switch wire.Code(e.Code) {
-	case wire.SystemError, wire.SystemBusy, wire.Unavailable, wire.NoPermission, wire.NoTopic:
+	case wire.SystemError, wire.SystemBusy, wire.Unavailable, wire.NoPermission, wire.NoTopic, wire.GoAway:
 		return !strings.HasPrefix(e.Remark, "access denied")
 	}
 	return false

@@ -116,6 +116,16 @@ func bracketed(address string) string {
 	return net.JoinHostPort(address[:colon], address[colon+1:])
 }
 
+// connected returns the open connection to address, or nil.
+func (p *pool) connected(address string) *Conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if d := p.dials[address]; d != nil && isClosed(d.done) && !d.spent() {
+		return d.conn
+	}
+	return nil
+}
+
 // drop fails the calls under way to address. The next one dials anew.
 func (p *pool) drop(address string) {
 	p.mu.Lock()

@@ -25,7 +25,7 @@ type Target struct {
 // Writable lists the queues that take sends, at most limit of each broker group.
 func (r Route) Writable(limit int32) (targets []Target) {
 	for _, share := range r.Queues {
-		if master, ok := r.addresses(share.BrokerName)[wire.MasterID]; ok && share.Perm&wire.PermWrite != 0 {
+		if master := r.Master(share.BrokerName); master != "" && share.Perm&wire.PermWrite != 0 {
 			targets = appendQueues(targets, share.BrokerName, master, min(share.WriteQueues, limit))
 		}
 	}
@@ -36,21 +36,39 @@ func (r Route) Writable(limit int32) (targets []Target) {
 // one, at the slave with the lowest id.
 func (r Route) Readable() (targets []Target) {
 	for _, share := range r.Queues {
-		if addresses := r.addresses(share.BrokerName); len(addresses) > 0 && share.Perm&wire.PermRead != 0 {
-			lowest := slices.Min(slices.Collect(maps.Keys(addresses)))
-			targets = appendQueues(targets, share.BrokerName, addresses[lowest], share.ReadQueues)
+		if lead := r.Lead(share.BrokerName); lead != "" && share.Perm&wire.PermRead != 0 {
+			targets = appendQueues(targets, share.BrokerName, lead, share.ReadQueues)
 		}
 	}
 	return targets
 }
 
-func (r Route) addresses(broker string) map[int64]string {
+// Group returns a broker group, which has no addresses if it is not in the route.
+func (r Route) Group(name string) wire.BrokerGroup {
 	for _, group := range r.Brokers {
-		if group.Name == broker {
-			return group.Addresses
+		if group.Name == name {
+			return group
 		}
 	}
-	return nil
+	return wire.BrokerGroup{}
+}
+
+// Master returns the address of a group's master, or "" if it has none.
+func (r Route) Master(name string) string {
+	if group := r.Group(name); group.StandIn == 0 {
+		return group.Addresses[wire.MasterID]
+	}
+	return ""
+}
+
+// Lead returns the address of a group's master or, without one, of the slave with
+// the lowest id. It is "" if the group is not in the route.
+func (r Route) Lead(name string) string {
+	addresses := r.Group(name).Addresses
+	if len(addresses) == 0 {
+		return ""
+	}
+	return addresses[slices.Min(slices.Collect(maps.Keys(addresses)))]
 }
 
 func appendQueues(targets []Target, broker, address string, count int32) []Target {

@@ -1,0 +1,107 @@
+package client
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"github.com/apogee-mq/apogee/internal/cluster"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// toolsGroup pulls for a consumer that has no group. Every broker knows it.
+const toolsGroup = "TOOLS_CONSUMER"
+
+// queueBroker makes a consumer's requests about one queue, to whichever broker leads
+// its group.
+type queueBroker struct {
+	cluster  *cluster.Cluster
+	routes   *cluster.Routes
+	queue    wire.Queue
+	group    string
+	clientID string
+	lastLead atomic.Pointer[string]
+}
+
+// lead outlasts the route, so that a queue that has just left it can be committed.
+func (b *queueBroker) lead() string {
+	if address := b.routes.Get(b.queue.Topic).Lead(b.queue.BrokerName); address != "" {
+		b.lastLead.Store(&address)
+	}
+	if last := b.lastLead.Load(); last != nil {
+		return *last
+	}
+	return ""
+}
+
+func (b *queueBroker) request(code wire.Code, fields ...string) *wire.Command {
+	req := newRequest(code, fields...)
+	req.Fields.Add("consumerGroup", b.group)
+	req.Fields.Add("topic", b.queue.Topic)
+	req.Fields.AddInt("queueId", int64(b.queue.ID))
+	req.Fields.Add("bname", b.queue.BrokerName)
+	return req
+}
+
+func (b *queueBroker) askOffset(ctx context.Context, req *wire.Command) (int64, error) {
+	resp, err := b.cluster.Call(ctx, b.lead(), req)
+	if err != nil {
+		return 0, err
+	}
+	args := resp.Args()
+	offset := max(args.Int64("offset"), 0) // stock may give -1 for a queue never written
+	return offset, args.Err()
+}
+
+func (b *queueBroker) storedOffset(ctx context.Context) (offset int64, found bool, err error) {
+	offset, err = b.askOffset(ctx, b.request(wire.QueryOffset, "setZeroIfNotFound", "false"))
+	if refusedWith(err, wire.NotFound) {
+		return 0, false, nil
+	}
+	return offset, err == nil, err
+}
+
+func (b *queueBroker) find(ctx context.Context, start Start) (int64, error) {
+	switch {
+	case start.last:
+		return b.askOffset(ctx, b.request(wire.MaxOffset))
+	case start.time.IsZero():
+		return b.askOffset(ctx, b.request(wire.MinOffset))
+	}
+	req := b.request(wire.SearchOffset)
+	req.Fields.AddInt("timestamp", start.time.UnixMilli())
+	return b.askOffset(ctx, req)
+}
+
+func (b *queueBroker) commit(ctx context.Context, offset int64) error {
+	req := b.request(wire.CommitOffset)
+	req.Fields.AddInt("commitOffset", offset)
+	_, err := b.cluster.Call(ctx, b.lead(), req)
+	return err
+}
+
+func (b *queueBroker) lockRequest(code wire.Code) *wire.Command {
+	req := newRequest(code)
+	req.Body = wire.Marshal(wire.LockRequest{Group: b.group, ClientID: b.clientID, Queues: []wire.Queue{b.queue}})
+	return req
+}
+
+// lock takes the queue's lock, or renews it.
+func (b *queueBroker) lock(ctx context.Context) (granted bool, err error) {
+	master := b.routes.Get(b.queue.Topic).Master(b.queue.BrokerName)
+	if master == "" { // a stock slave would grant it, knowing nothing of the master's locks
+		return false, errNoMaster
+	}
+	resp, err := b.cluster.Call(ctx, master, b.lockRequest(wire.LockQueues))
+	if err != nil {
+		return false, err
+	}
+	var result wire.LockResult
+	err = wire.Unmarshal(resp.Body, &result)
+	return slices.Contains(result.Granted, b.queue), err
+}
+
+func (b *queueBroker) unlock(ctx context.Context) error {
+	_, err := b.cluster.Call(ctx, b.lead(), b.lockRequest(wire.UnlockQueues))
+	return err
+}

@@ -1,0 +1,164 @@
+package client
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/cluster"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	pullHold     = 15 * time.Second
+	maxPullCount = 1024
+	// shunTime is how long a replica that has failed a pull is passed over for another.
+	shunTime = 3 * time.Second
+)
+
+// puller keeps one feed filled, from whichever replica serves it.
+type puller struct {
+	feed         *feed
+	subscription *wire.TaggedSubscription
+	suggested    int64                // the id of the replica that the last answer named
+	shunned      map[string]time.Time // by address, until when
+}
+
+// run tells report how each pull went. The first does not wait for a message, so that
+// a refusal shows at once.
+func (p *puller) run(ctx context.Context, report func(error)) {
+	routes := p.feed.broker.routes
+	var failing, idle cluster.Backoff
+	changed := routes.Changed()
+	for hold := time.Duration(0); ctx.Err() == nil; {
+		moved, err := p.pullOnce(ctx, hold)
+		switch {
+		case ctx.Err() != nil:
+		case err == nil:
+			if report(nil); moved || hold == 0 {
+				idle = cluster.Backoff{}
+			} else { // a broker that will not hold a pull must not be asked without pause
+				idle.Wait(ctx, nil)
+			}
+			hold, failing = pullHold, cluster.Backoff{}
+		case p.hasUntriedReplica() && !isFinal(err):
+			routes.Refresh()
+		default:
+			report(err)
+			routes.Refresh()
+			failing.Wait(ctx, changed)
+			changed, p.shunned = routes.Changed(), nil
+		}
+	}
+}
+
+func (p *puller) replicas() map[int64]string {
+	return p.feed.broker.routes.Get(p.feed.queue.Topic).Group(p.feed.queue.BrokerName).Addresses
+}
+
+// replica returns the suggested one, or else the one with the lowest id, that has not
+// failed lately.
+func (p *puller) replica() (id int64, address string) {
+	replicas := p.replicas()
+	usable := func(id int64) bool {
+		return replicas[id] != "" && (p.shunned == nil || time.Now().After(p.shunned[replicas[id]]))
+	}
+	if usable(p.suggested) {
+		return p.suggested, replicas[p.suggested]
+	}
+	for _, id := range slices.Sorted(maps.Keys(replicas)) {
+		if usable(id) {
+			return id, replicas[id]
+		}
+	}
+	return 0, ""
+}
+
+func (p *puller) hasUntriedReplica() bool {
+	for _, address := range p.replicas() {
+		if _, tried := p.shunned[address]; !tried {
+			return true
+		}
+	}
+	return false
+}
+
+// pullOnce reports whether it got anywhere, or at least waited.
+func (p *puller) pullOnce(ctx context.Context, hold time.Duration) (moved bool, err error) {
+	f := p.feed
+	ctx, interrupt := context.WithCancel(ctx)
+	defer interrupt()
+	plan, ok := f.inbox.plan(ctx, f, interrupt)
+	if !ok {
+		return true, nil
+	}
+	id, address := p.replica()
+	if address == "" {
+		return false, errNoMaster
+	}
+	began := time.Now()
+	req := pullRequest(f.broker, p.subscription, plan, hold, id == wire.MasterID && f.options.shares())
+	resp, err := f.broker.cluster.LongPoll(ctx, address, req, hold)
+	if ctx.Err() != nil {
+		return true, nil
+	}
+	if err == nil || refusedWith(err, wire.PullNotFound, wire.PullRetry, wire.PullOffsetMoved) {
+		moved, err = p.take(plan, resp)
+	}
+	if err == nil {
+		delete(p.shunned, address)
+		return moved || time.Since(began) > hold/2, nil
+	}
+	if p.shunned == nil {
+		p.shunned = map[string]time.Time{}
+	}
+	p.shunned[address] = time.Now().Add(shunTime)
+	return false, err
+}
+
+// pullRequest carries the filter, so that a pull does not depend on a heartbeat, nor on
+// what other members have subscribed to.
+func pullRequest(b *queueBroker, s *wire.TaggedSubscription, plan pullPlan, hold time.Duration, commits bool) *wire.Command {
+	req := b.request(wire.Pull, "subscription", s.Expression, "expressionType", s.Type)
+	flags := int64(wire.PullHasSubscription)
+	if hold > 0 {
+		flags |= wire.PullMayWait
+	}
+	if commits {
+		flags |= wire.PullCommits
+	}
+	req.Fields.AddInt("sysFlag", flags)
+	req.Fields.AddInt("subVersion", s.Version)
+	req.Fields.AddInt("queueOffset", plan.from)
+	req.Fields.AddInt("commitOffset", plan.settled)
+	req.Fields.AddInt("maxMsgNums", maxPullCount)
+	req.Fields.AddInt("maxMsgBytes", int64(plan.maxBytes))
+	req.Fields.AddInt("suspendTimeoutMillis", hold.Milliseconds())
+	return req
+}
+
+func (p *puller) take(plan pullPlan, resp *wire.Command) (moved bool, err error) {
+	f, args := p.feed, resp.Args()
+	next, oldest := args.Int64("nextBeginOffset"), args.Int64("minOffset")
+	if p.suggested = args.Int64Or("suggestWhichBrokerId", wire.MasterID); args.Err() != nil {
+		return false, args.Err()
+	}
+	var c *chunk
+	switch resp.Code {
+	case wire.Success:
+		if c, err = f.decode(resp.Body, p.subscription.Tags); err != nil {
+			return false, err
+		}
+	case wire.PullOffsetMoved:
+		f.broker.cluster.Logger().Warn("a broker has moved the consumer: its offset was reset, or the messages there are gone",
+			"topic", f.queue.Topic, "broker", f.queue.BrokerName, "queue", f.queue.ID, "from", plan.from, "to", next)
+		// After retention, what has been fetched is still wanted, and is the last copy.
+		if trimmed := next == oldest && next > plan.from; !trimmed {
+			f.inbox.jump(f, next)
+			return next != plan.from, nil
+		}
+	}
+	f.inbox.add(f, plan, c, next)
+	return next != plan.from, nil
+}

@@ -1,0 +1,68 @@
+package client
+
+import (
+	"strconv"
+
+	"github.com/apogee-mq/apogee/internal/cluster"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// serve answers brokers, and the tools that ask through them.
+func (c *Consumer) serve(_ string, req *wire.Command, respond func(*wire.Command)) bool {
+	resp := req.Response()
+	switch req.Code {
+	case wire.MembersChanged:
+		cluster.Poke(c.regroup)
+	case wire.ResetClientOffsets:
+		if err := c.reset(req.Body); err != nil {
+			resp.Fail(err)
+		}
+	case wire.ConsumerInfo:
+		resp.Body = wire.MarshalHeldQueues(c.describe(), c.subscriptions, c.heldQueues())
+	case wire.ClientPositions:
+		offsets := map[wire.Queue]int64{}
+		for queue, held := range c.heldQueues() {
+			if queue.Topic == req.Fields.Get("topic") {
+				offsets[queue] = held.Committed
+			}
+		}
+		resp.Body = wire.MarshalClientPositions(offsets)
+	default:
+		return false
+	}
+	respond(resp)
+	return true
+}
+
+func (c *Consumer) reset(body []byte) error {
+	offsets, err := wire.UnmarshalOffsetTable[int64](body)
+	for _, l := range c.leases.list() {
+		if offset, ok := offsets[l.broker.queue]; ok {
+			if f := l.feed.Load(); f != nil {
+				c.inbox.jump(f, offset)
+			}
+		}
+	}
+	return err
+}
+
+func (c *Consumer) heldQueues() map[wire.Queue]wire.HeldQueue {
+	queues := map[wire.Queue]wire.HeldQueue{}
+	for _, l := range c.leases.list() {
+		if f := l.feed.Load(); f != nil {
+			queues[f.queue] = c.inbox.report(f)
+		}
+	}
+	return queues
+}
+
+// describe has the properties that mqadmin consumerStatus reads.
+func (c *Consumer) describe() map[string]string {
+	return map[string]string{
+		"consumerGroup":                 c.options.Group,
+		"PROP_CONSUME_TYPE":             "CONSUME_PASSIVELY",
+		"PROP_CONSUMEORDERLY":           strconv.FormatBool(c.options.Orderly),
+		"PROP_THREADPOOL_CORE_SIZE":     strconv.Itoa(c.options.Concurrency),
+		"PROP_CONSUMER_START_TIMESTAMP": strconv.FormatInt(c.started.UnixMilli(), 10),
+	}
+}

@@ -1,0 +1,156 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	// localRetryPause spaces the retries that a consumer makes by itself.
+	localRetryPause = time.Second
+	// defaultLocalRetries is stock's limit, for consumers that have no group's to go by.
+	defaultLocalRetries = 16
+)
+
+// Delivery is a message that a consumer has read. The first call of Ack, Retry or
+// DeadLetter settles it, and later ones do nothing.
+//
+// Its Body shares memory with the messages that were fetched with it, so copy one that
+// you will keep for long. For a retry, Topic and ID are those of the first delivery.
+type Delivery struct {
+	Message
+	Receipt
+	SentAt   time.Time // by the producer's clock
+	StoredAt time.Time // by the broker's
+	// Retries is how many earlier deliveries have failed.
+	Retries int
+	// OriginTopic is, in a dead letter, the topic that the message was sent to.
+	OriginTopic string
+
+	stored  stored
+	chunk   *chunk // nil in a Delivery that the application has made, for a test
+	index   int32  // in chunk
+	claimed int32  // set atomically; an atomic type would make vet refuse a copy
+}
+
+// stored is what a Delivery is made from, out of the application's reach.
+type stored struct {
+	id               string
+	properties       properties
+	body             []byte
+	offset, position int64
+	sysFlag, retries int32
+}
+
+// set fills in the fields that follow from d.stored.
+func (d *Delivery) set(f *feed) {
+	s := &d.stored
+	d.Message = Message{Topic: f.queue.Topic, Body: slices.Clip(s.body)}
+	id, firstTopic := s.properties.fill(&d.Message)
+	if s.id = cmp.Or(id, s.id); firstTopic != "" && f.isRetries {
+		d.Topic = firstTopic
+	} else {
+		d.OriginTopic = firstTopic
+	}
+	d.Receipt, d.Retries = Receipt{ID: s.id, Broker: f.queue.BrokerName, Queue: int(f.queue.ID), Offset: s.offset}, int(s.retries)
+}
+
+// again returns a fresh Delivery of the same message, since the application may still
+// hold d, and may have changed its fields.
+func (d *Delivery) again(failures int32) *Delivery {
+	fresh := &Delivery{SentAt: d.SentAt, StoredAt: d.StoredAt, stored: d.stored, chunk: d.chunk, index: d.index}
+	fresh.stored.retries += failures
+	fresh.set(d.chunk.feed)
+	return fresh
+}
+
+// inflate is left until a message is handed out, so that the prefetch stays bounded.
+// It reports whether the message can be delivered.
+func (d *Delivery) inflate() bool {
+	if d.stored.sysFlag&message.FlagCompressed == 0 {
+		return true
+	}
+	body, err := message.Decompress(d.stored.body, d.stored.sysFlag)
+	if d.Body = body; err != nil {
+		d.chunk.feed.broker.cluster.Logger().Error("cannot decompress a message", "topic", d.Topic, "id", d.ID, "cause", err)
+		d.DeadLetter()
+	}
+	return err == nil
+}
+
+func (d *Delivery) claim() bool {
+	return d.chunk != nil && atomic.CompareAndSwapInt32(&d.claimed, 0, 1)
+}
+
+// Ack says that the message has been handled.
+func (d *Delivery) Ack() {
+	if d.claim() {
+		d.chunk.feed.inbox.settle(d)
+	}
+}
+
+// Retry has the message delivered again, or makes it a dead letter after MaxRetries.
+//
+// It hands the message back to its broker, which may take a moment, and any member of
+// the group gets it after the delay. A consumer that is orderly, broadcasts, has no
+// group or cannot reach the broker repeats the message by itself after a second.
+func (d *Delivery) Retry() {
+	if !d.claim() {
+		return
+	}
+	f := d.chunk.feed
+	limit := f.options.MaxRetries
+	if limit == 0 && !f.options.Orderly {
+		limit = defaultLocalRetries
+	}
+	switch {
+	case f.options.shares() && !f.options.Orderly:
+		d.sendBack(f.options.RetryDelayLevel)
+	case limit > 0 && int(d.stored.retries) >= limit:
+		d.giveUp()
+	default:
+		f.inbox.putBack(d, 1, localRetryPause)
+	}
+}
+
+// DeadLetter moves the message to the topic %DLQ% plus the group's name. A consumer
+// that broadcasts or has no group has no such topic: it logs the message and goes on.
+func (d *Delivery) DeadLetter() {
+	if d.claim() {
+		d.giveUp()
+	}
+}
+
+func (d *Delivery) giveUp() {
+	const toDeadLetters = -1
+	f := d.chunk.feed
+	if f.options.shares() {
+		d.sendBack(toDeadLetters)
+		return
+	}
+	f.broker.cluster.Logger().Error("gave up on a message",
+		"topic", f.queue.Topic, "id", d.stored.id, "broker", f.queue.BrokerName, "queue", f.queue.ID, "offset", d.stored.offset)
+	f.inbox.settle(d)
+}
+
+func (d *Delivery) sendBack(delayLevel int) {
+	f := d.chunk.feed
+	req := newRequest(wire.SendBack, "group", f.options.Group, "originMsgId", d.stored.id, "originTopic", f.queue.Topic, "bname", f.queue.BrokerName)
+	req.Fields.AddInt("offset", d.stored.position)
+	req.Fields.AddInt("delayLevel", int64(delayLevel))
+	if f.options.MaxRetries > 0 {
+		req.Fields.AddInt("maxReconsumeTimes", int64(f.options.MaxRetries))
+	}
+	_, err := f.broker.cluster.Call(context.Background(), f.broker.lead(), req)
+	if f.broker.cluster.Report("send-back of retries", f.queue.BrokerName, err); err != nil {
+		f.inbox.putBack(d, 1, localRetryPause)
+		return
+	}
+	f.inbox.settle(d)
+}

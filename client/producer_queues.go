@@ -1,0 +1,98 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/cluster"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+var errNoTemplate = fmt.Errorf("%w, and no broker with autoCreateTopicEnable is registered; start one or create the topic", ErrNoTopic)
+
+// sendQueues keeps a topic's layout in step with the routes, and takes turns in it.
+type sendQueues struct {
+	topic  string
+	routes *cluster.Routes
+
+	mu              sync.Mutex
+	route, template *cluster.Route // those that layout was made from
+	layout          *layout
+	turn            int
+}
+
+func newSendQueues(topic string, routes *cluster.Routes) *sendQueues {
+	return &sendQueues{topic: topic, routes: routes, layout: new(layout), turn: rand.N(1 << 20)}
+}
+
+// current also reports whether the layout says anything: it does not before the first
+// look-up, nor for a topic that is unknown and cannot be created.
+func (q *sendQueues) current() (_ *layout, known bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	route, template := q.routes.Get(q.topic), q.routes.Get(wire.TemplateTopic)
+	if route == nil {
+		return q.layout, false
+	}
+	if expires := q.layout.expires; route != q.route || template != q.template || !expires.IsZero() && time.Now().After(expires) {
+		q.route, q.template, q.layout = route, template, q.layout.next(route, template, time.Now())
+		if len(route.Queues) == 0 && template == nil {
+			q.routes.Follow(wire.TemplateTopic)
+		}
+	}
+	return q.layout, len(route.Queues) > 0 || len(q.layout.ordered) > 0
+}
+
+// await is current, with a look-up if that is needed. For a topic without a route it
+// borrows the template's: a broker that offers that creates the topic on a send.
+func (q *sendQueues) await(ctx context.Context, deadline time.Time) (*layout, error) {
+	if l, known := q.current(); known {
+		return l, nil
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	for _, topic := range []string{q.topic, wire.TemplateTopic} {
+		if err := q.routes.LookUp(ctx, topic); err != nil {
+			return nil, err
+		}
+		if l, known := q.current(); known {
+			return l, nil
+		}
+	}
+	return nil, errNoTemplate
+}
+
+// next takes the next queue that is at one of the addresses.
+func (q *sendQueues) next(l *layout, addresses []string) (_ cluster.Target, ok bool) {
+	if len(addresses) == 0 {
+		return cluster.Target{}, false
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for {
+		if q.turn = (q.turn + 1) % len(l.writable); slices.Contains(addresses, l.writable[q.turn].Address) {
+			return l.writable[q.turn], true
+		}
+	}
+}
+
+func (q *sendQueues) forKey(ctx context.Context, key string, deadline time.Time) (*cluster.Queue, error) {
+	for backoff := (cluster.Backoff{Limit: retryPause}); ; {
+		l, err := q.await(ctx, deadline)
+		switch {
+		case err != nil:
+			return nil, err
+		case len(l.ordered) > 0:
+			return l.queueOf(key), nil
+		case time.Now().After(deadline):
+			return nil, fmt.Errorf("%w (%w)", errNoWritableQueue, context.DeadlineExceeded)
+		}
+		if q.routes.Refresh(); !backoff.Wait(ctx, q.routes.Changed()) {
+			return nil, fmt.Errorf("%w (%w)", errNoWritableQueue, ctx.Err())
+		}
+	}
+}

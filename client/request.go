@@ -1,0 +1,116 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// replyTopicSuffix and a cluster's name make the topic of its replies.
+const replyTopicSuffix = "_REPLY_TOPIC"
+
+// Request sends a message and waits for a consumer to reply to it, until ctx's
+// deadline or, if it has none, for the producer's Timeout. A reply is not stored, so one
+// that comes later is lost.
+func (p *Producer) Request(ctx context.Context, m Message) (reply Message, err error) {
+	ctx, cancel := p.bound(ctx)
+	defer cancel()
+	if err := p.prepareForReplies(ctx, m.Topic); err != nil {
+		return Message{}, err
+	}
+	correlation, replies := rand.Text(), make(chan *wire.Command, 1)
+	p.requests.Store(correlation, replies)
+	defer p.requests.Delete(correlation)
+
+	deadline, _ := ctx.Deadline()
+	marks := appendProperty(appendProperty(nil, propCorrelation, correlation), message.PropReplyTo, p.id)
+	marks = appendProperty(marks, propTimeToLive, strconv.FormatInt(time.Until(deadline).Milliseconds(), 10))
+	if _, _, err := p.sendAndWait(ctx, kind{alone: true, announced: true, properties: marks}, m); err != nil && len(replies) == 0 {
+		return Message{}, err
+	}
+	select {
+	case push := <-replies:
+		return replyOf(push)
+	case <-p.closed:
+		return Message{}, ErrClosed
+	case <-ctx.Done():
+		return Message{}, fmt.Errorf("the request was sent to %s, but no consumer has replied: %w", m.Topic, ctx.Err())
+	}
+}
+
+// prepareForReplies has heartbeats go to every broker of the topic's clusters, since
+// stock clients reply through any of them.
+func (p *Producer) prepareForReplies(ctx context.Context, topic string) error {
+	o, err := p.outlet(topic)
+	if err != nil {
+		return err
+	}
+	deadline, _ := ctx.Deadline()
+	if _, err := o.queues.await(ctx, deadline); err != nil {
+		return fmt.Errorf("cannot send to %s: %w", topic, err)
+	}
+	routes := p.courier.routes
+	for _, group := range routes.Get(topic).Brokers {
+		replyTopic := group.Cluster + replyTopicSuffix
+		if routes.Get(replyTopic) != nil || routes.LookUp(ctx, replyTopic) != nil {
+			continue
+		}
+		for _, replier := range routes.Get(replyTopic).Brokers {
+			if master := routes.Get(replyTopic).Master(replier.Name); master != "" {
+				_ = p.courier.presence.Ensure(ctx, master) // the replier will try another
+			}
+		}
+	}
+	return nil
+}
+
+func (p *Producer) takeReply(push *wire.Command) *wire.Command {
+	if replies, ok := p.requests.LoadAndDelete(properties(push.Fields.Get("properties")).get(propCorrelation)); ok {
+		replies.(chan *wire.Command) <- push.Clone()
+	}
+	return push.Response()
+}
+
+func replyOf(push *wire.Command) (reply Message, err error) {
+	args := push.Args()
+	reply.Topic = push.Fields.Get("topic")
+	properties(push.Fields.Get("properties")).fill(&reply)
+	if reply.Body, err = message.Decompress(push.Body, args.Int32Or("sysFlag", 0)); err != nil {
+		return Message{}, fmt.Errorf("cannot decompress the reply: %w", err)
+	}
+	return reply, nil
+}
+
+// Reply answers a message that was sent with [Producer.Request], or by a stock
+// client's request. It ignores the reply's Topic and delay, and does not acknowledge d.
+func (d *Delivery) Reply(ctx context.Context, reply Message) error {
+	asked, now := d.stored.properties, time.Now()
+	if asked.get(message.PropReplyTo) == "" {
+		return errors.New("the message is not a request, so nobody waits for a reply")
+	}
+	reply.DelayLevel, reply.DeliverAt = 0, time.Time{}
+	encoded := reply.appendProperties(appendProperty(nil, propType, "reply"), string(message.AppendUniqueKey(nil, now)))
+	for name, value := range asked.all() {
+		if slices.Contains([]string{message.PropReplyTo, propCorrelation, propTimeToLive}, name) {
+			encoded = appendProperty(encoded, name, value)
+		}
+	}
+	if err := cmp.Or(reply.check(), checkPropertiesSize(encoded)); err != nil {
+		return err
+	}
+	broker := d.chunk.feed.broker
+	req := sendRequest(wire.SendReplyV2, broker.group, asked.get(message.PropCluster)+replyTopicSuffix, 0, 0, now,
+		&message.BatchItem{Body: reply.Body, Properties: encoded})
+	if _, err := broker.cluster.Call(ctx, broker.lead(), req); err != nil {
+		return fmt.Errorf("cannot reply to message %s: %w", d.ID, err)
+	}
+	return nil
+}

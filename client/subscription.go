@@ -1,0 +1,66 @@
+package client
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/selector"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// Subscription selects messages of a topic: all of them, unless it has a filter.
+type Subscription struct {
+	Topic string
+	// Tags selects by tag, as in "paid || shipped".
+	Tags string
+	// SQL selects by properties, as in "total > 100 AND region = 'EU'". A RocketMQ
+	// broker needs enablePropertyFilter for it.
+	SQL string
+}
+
+const allTags = "*"
+
+// subscriptions returns the consumer's, with that of its group's retries.
+func (o *ConsumerOptions) subscriptions(now time.Time) (parsed []wire.TaggedSubscription, err error) {
+	all := o.Subscriptions
+	if o.shares() {
+		all = append(slices.Clip(all), Subscription{Topic: wire.RetryPrefix + o.Group})
+	}
+	for i, s := range all {
+		if slices.ContainsFunc(all[:i], func(other Subscription) bool { return other.Topic == s.Topic }) {
+			return nil, fmt.Errorf("the topic %s has two subscriptions; join their filters", s.Topic)
+		}
+		one, err := s.parse()
+		if err != nil {
+			return nil, err
+		}
+		one.Version = now.UnixMilli()
+		parsed = append(parsed, one)
+	}
+	return parsed, nil
+}
+
+func (s Subscription) parse() (p wire.TaggedSubscription, err error) {
+	if err := message.CheckTopicName(s.Topic); err != nil {
+		return p, err
+	}
+	p.Subscription = wire.Subscription{Topic: s.Topic, Type: "TAG", Expression: cmp.Or(strings.TrimSpace(s.Tags), allTags)}
+	switch {
+	case s.SQL != "" && s.Tags != "":
+		return p, fmt.Errorf("the subscription to %s has both Tags and SQL; in SQL, the tag is the property TAGS", s.Topic)
+	case s.SQL != "":
+		p.Type, p.Expression = "SQL92", s.SQL
+	case p.Expression != allTags:
+		for tag := range strings.SplitSeq(p.Expression, "||") {
+			if tag = strings.TrimSpace(tag); tag == "" {
+				return p, fmt.Errorf("the tag expression %q has an empty tag; write it as in \"a || b\"", s.Tags)
+			}
+			p.Tags, p.Hashes = append(p.Tags, tag), append(p.Hashes, int32(selector.HashTag([]byte(tag))))
+		}
+	}
+	return p, nil
+}

@@ -1,0 +1,123 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/apogee-mq/apogee/internal/cluster"
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// Decision is how a transaction ended.
+type Decision int
+
+const (
+	// Undecided has the broker ask again later, by default up to 15 times.
+	Undecided Decision = iota
+	// Commit delivers the message.
+	Commit
+	// Rollback drops it.
+	Rollback
+)
+
+var decisionFlags = map[Decision]int64{Commit: message.FlagCommitted, Rollback: message.FlagRolledBack}
+
+var errDecided = errors.New("the transaction has already been committed or rolled back")
+
+// Transaction is a message that is stored, and hidden from consumers until it is
+// committed. If neither Commit nor Rollback reaches the broker, it calls the Check of
+// a producer in the same Group.
+type Transaction struct {
+	// Receipt has the ID that Check will be given. Store it with the local work.
+	Receipt
+
+	producer *Producer
+	half     half
+	decided  atomic.Bool
+}
+
+// half names an undecided message to its broker.
+type half struct {
+	id, topic, broker     string
+	position, queueOffset string
+}
+
+func (h *half) decision(group string, d Decision, checked bool) *wire.Command {
+	req := newRequest(wire.EndTransaction, "producerGroup", group, "topic", h.topic, "bname", h.broker, "msgId", h.id, "transactionId", h.id,
+		"commitLogOffset", h.position, "tranStateTableOffset", h.queueOffset, "fromTransactionCheck", strconv.FormatBool(checked))
+	req.Fields.AddInt("commitOrRollback", decisionFlags[d])
+	return req
+}
+
+// Begin stores a message as Send does, but hidden. Do the local work after it, and then
+// commit or roll back. After an error, do not do the work: Check must then say Rollback.
+func (p *Producer) Begin(ctx context.Context, m Message) (*Transaction, error) {
+	switch {
+	case p.options.Check == nil:
+		return nil, errors.New("a transaction needs a producer with a Group and a Check")
+	case m.delayed():
+		return nil, errors.New("a transactional message cannot be delayed as well")
+	}
+	marks := appendProperty(appendProperty(nil, message.PropTransaction, "true"), message.PropProducerGroup, p.options.Group)
+	receipts, b, err := p.sendAndWait(ctx, kind{alone: true, announced: true, sysFlag: message.FlagPrepared, properties: marks}, m)
+	if err != nil {
+		return nil, err
+	}
+	const positionDigits = 16 // they end an offset id
+	r, offsetID := receipts[0], b.answer.Fields.Get("msgId")
+	position, err := strconv.ParseInt(offsetID[max(len(offsetID)-positionDigits, 0):], 16, 64)
+	if err != nil {
+		return nil, fmt.Errorf("%s took message %s, but gave it the malformed id %.80q", r.Broker, r.ID, offsetID)
+	}
+	return &Transaction{Receipt: r, producer: p, half: half{
+		id: r.ID, topic: m.Topic, broker: r.Broker, position: strconv.FormatInt(position, 10), queueOffset: strconv.FormatInt(r.Offset, 10),
+	}}, nil
+}
+
+// Commit has the message delivered. After an error Check decides, so nothing is lost.
+func (t *Transaction) Commit(ctx context.Context) error { return t.end(ctx, Commit) }
+
+// Rollback drops the message. After Commit it only returns an error, so it can be deferred.
+func (t *Transaction) Rollback(ctx context.Context) error { return t.end(ctx, Rollback) }
+
+func (t *Transaction) end(ctx context.Context, d Decision) error {
+	if t.decided.Swap(true) {
+		return errDecided
+	}
+	p := t.producer
+	ctx, cancel := p.bound(ctx)
+	defer cancel()
+	o, err := p.outlet(t.half.topic)
+	if err != nil {
+		return err
+	}
+	for backoff := (cluster.Backoff{Limit: retryPause}); ; {
+		changed := p.courier.routes.Changed()
+		l, _ := o.queues.current()
+		err = errNoMaster
+		// The route has the master of a group that is being drained, and the layout
+		// that of one whose topic is too new for the route.
+		if master := cmp.Or(p.courier.routes.Get(t.half.topic).Master(t.half.broker), l.shares[t.half.broker].master); master != "" {
+			_, err = p.courier.cluster.Call(ctx, master, t.half.decision(p.options.Group, d, false))
+		}
+		if err == nil {
+			return nil
+		}
+		if p.courier.routes.Refresh(); isFinal(err) || refusedWith(err, wire.SystemError) || !backoff.Wait(ctx, changed) {
+			return fmt.Errorf("cannot tell %s how the transaction of message %s ended; if it has not heard, it will call Check: %w", t.half.broker, t.half.id, err)
+		}
+	}
+}
+
+// bound gives a context without a deadline the producer's Timeout.
+func (p *Producer) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, bounded := ctx.Deadline(); bounded {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, p.options.Timeout)
+}

@@ -1,0 +1,90 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"runtime/debug"
+	"sync"
+
+	"github.com/apogee-mq/apogee/internal/cluster"
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	checkWorkers = 8
+	// maxWaitingChecks bounds memory. A broker repeats a check that gets no answer.
+	maxWaitingChecks = 2000
+)
+
+// checker answers brokers that ask how a transaction ended.
+type checker struct {
+	cluster *cluster.Cluster
+	options *ProducerOptions
+	waiting chan check // nil without a Check
+	running sync.WaitGroup
+}
+
+type check struct {
+	address string
+	req     *wire.Command
+}
+
+func startChecker(ctx context.Context, c *cluster.Cluster, options *ProducerOptions) *checker {
+	k := &checker{cluster: c, options: options}
+	if options.Check == nil {
+		return k
+	}
+	k.waiting = make(chan check, maxWaitingChecks)
+	for range checkWorkers {
+		k.running.Go(func() {
+			for {
+				select {
+				case asked := <-k.waiting:
+					if err := k.answer(ctx, asked); err != nil && ctx.Err() == nil {
+						c.Logger().Warn("cannot answer the check of a transaction", "broker", asked.address, "cause", err)
+					}
+				case <-ctx.Done():
+					return
+				}
+			}
+		})
+	}
+	return k
+}
+
+func (k *checker) ask(address string, req *wire.Command) {
+	select {
+	case k.waiting <- check{address, req.Clone()}:
+	default:
+	}
+}
+
+func (k *checker) answer(ctx context.Context, asked check) (err error) {
+	var record message.Record
+	if _, err := record.Decode(asked.req.Body); err != nil {
+		return err
+	}
+	fields, m := &asked.req.Fields, Message{Topic: string(record.Topic)}
+	if m.Body, err = message.Decompress(record.Body, record.SysFlag); err != nil {
+		return err
+	}
+	id, _ := properties(record.Properties).fill(&m)
+	h := half{
+		id: cmp.Or(id, fields.Get("msgId")), topic: cmp.Or(fields.Get("topic"), m.Topic), broker: fields.Get("bname"),
+		position: fields.Get("commitLogOffset"), queueOffset: fields.Get("tranStateTableOffset"),
+	}
+	if d := k.decide(ctx, h.id, m); d == Commit || d == Rollback {
+		_, err = k.cluster.Call(ctx, asked.address, h.decision(k.options.Group, d, true))
+	}
+	return err
+}
+
+func (k *checker) decide(ctx context.Context, id string, m Message) Decision {
+	defer func() {
+		if cause := recover(); cause != nil {
+			k.cluster.Logger().Error("Check has panicked", "id", id, "panic", cause, "stack", string(debug.Stack()))
+		}
+	}()
+	return k.options.Check(ctx, id, m)
+}

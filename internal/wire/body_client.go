@@ -1,0 +1,54 @@
+package wire
+
+import "bytes"
+
+// GoAway answers a request to a stock broker that is shutting down.
+const GoAway Code = 1500
+
+// ClientBeat is Heartbeat as a client writes it.
+type ClientBeat struct {
+	ClientID  string         `json:"clientID"`
+	Producers []ProducerData `json:"producerDataSet,omitempty"`
+	Consumers []ConsumerBeat `json:"consumerDataSet,omitempty"`
+}
+
+// ConsumerBeat is ConsumerData as a client writes it.
+type ConsumerBeat struct {
+	ConsumerData
+	Subscriptions []TaggedSubscription `json:"subscriptionDataSet"`
+}
+
+// TaggedSubscription has the tags of the expression too. A stock broker filters the
+// pulls of a whole group by the hashes that its newest member sent.
+type TaggedSubscription struct {
+	Subscription
+	Tags   []string `json:"tagsSet,omitempty"`
+	Hashes []int32  `json:"codeSet,omitempty"`
+}
+
+// HeldQueue is a consumer's account of a queue that it reads.
+type HeldQueue struct {
+	Committed int64 `json:"commitOffset"`
+	Cached    int   `json:"cachedMsgCount"`
+	CachedMiB int   `json:"cachedMsgSizeInMiB"`
+	Locked    bool  `json:"locked"`
+}
+
+// MarshalHeldQueues encodes a consumer's answer to ConsumerInfo.
+func MarshalHeldQueues(properties map[string]string, subscriptions []TaggedSubscription, queues map[Queue]HeldQueue) []byte {
+	return bytes.Join([][]byte{
+		[]byte(`{"properties":`), Marshal(properties), []byte(`,"subscriptionSet":`), Marshal(subscriptions),
+		[]byte(`,"statusTable":{},"mqTable":`), queueTable(queues), []byte(`}`),
+	}, nil)
+}
+
+// MarshalClientPositions encodes a consumer's answer to ClientPositions.
+func MarshalClientPositions(offsets map[Queue]int64) []byte {
+	return bytes.Join([][]byte{[]byte(`{"messageQueueTable":`), queueTable(offsets), []byte(`}`)}, nil)
+}
+
+// queueTable returns the bare table of MarshalOffsetTable.
+func queueTable[V any](table map[Queue]V) []byte {
+	_, value, _ := bytes.Cut(MarshalOffsetTable(table), []byte(":"))
+	return value[:len(value)-1]
+}
