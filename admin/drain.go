@@ -38,6 +38,8 @@ type DrainOptions struct {
 // is left to read, and closes reads. The group stays closed, across restarts too,
 // until Undrain. After a failure, call Drain again to go on from where it stopped.
 //
+// A RocketMQ broker cannot refuse sends. It is kept out of the write routes instead.
+//
 // It returns sentences on what the group still holds, such as dead letters. Those
 // messages stay in its store, and can be read again after Undrain.
 func (c *Client) Drain(ctx context.Context, name string, options DrainOptions) (left []string, err error) {
@@ -48,56 +50,67 @@ func (c *Client) Drain(ctx context.Context, name string, options DrainOptions) (
 	if options.Progress == nil {
 		options.Progress = func(string, []string) {}
 	}
-	d := drain{m, options}
+	options.Wait = cmp.Or(options.Wait, defaultDrainWait)
+	d := drain{master: m, DrainOptions: options}
 	state, err := c.inspect(ctx, m.address)
 	if err != nil {
 		return nil, err
 	}
-	if state.Permission&wire.PermWrite != 0 {
-		if err := d.closeWrites(ctx, state); err != nil {
+	perm := state.Permission &^ wire.PermWrite
+	if state.stock && state.Permission&readWrite == readWrite {
+		// Without the write bit RocketMQ still stores sends, but refuses send-backs,
+		// and the Go client up to 2.1.2 then drops the message that it failed to handle.
+		perm = state.Permission
+		if d.guard, err = m.guardRoutes(ctx, options.Wait); err != nil {
 			return nil, err
 		}
 	}
-	return d.closeReads(ctx, state.Permission&^wire.PermWrite)
+	if state.Permission&wire.PermWrite != 0 {
+		if err := d.closeWrites(ctx, state.stock, perm); err != nil {
+			return nil, err
+		}
+	}
+	return d.closeReads(ctx, perm)
 }
 
 type drain struct {
 	master
 	DrainOptions
+	guard *routeGuard // nil if the broker itself keeps its routes closed
 }
 
 // closeWrites steers producers away before it refuses them, since stock clients do
 // not retry an asynchronous send.
-func (d drain) closeWrites(ctx context.Context, state brokerState) error {
+func (d drain) closeWrites(ctx context.Context, stock bool, perm wire.Perm) error {
 	if !d.Force {
 		if err := d.checkOthersCanTakeOver(ctx); err != nil {
 			return err
 		}
 	}
-	if !state.stock {
+	if !stock {
 		if err := d.set(ctx, draining(true)); err != nil {
 			return err
 		}
 	}
-	var missed []string
-	for _, nameServer := range d.nameServers {
-		if _, err := d.cluster.Call(ctx, nameServer, wire.NewRequest(wire.WipeWritePerm, "brokerName", d.group.Name)); err != nil {
-			missed = append(missed, fmt.Sprintf("a name server was not told: %v", err))
-		}
+	d.Progress("closed the write routes", d.wipeWriteRoutes(ctx))
+	if err := countDown(ctx, d.Wait, "waiting for producers to move", d.Progress); err != nil || d.guard != nil {
+		return err
 	}
-	d.Progress("closed the write routes", missed)
-
-	for end := time.Now().Add(cmp.Or(d.Wait, defaultDrainWait)); time.Now().Before(end); {
-		d.Progress("waiting for producers to move", []string{time.Until(end).Round(time.Second).String() + " to go"})
-		if err := pause(ctx, min(time.Until(end), time.Second)); err != nil {
-			return err
-		}
-	}
-	if err := d.set(ctx, permission(state.Permission&^wire.PermWrite)); err != nil {
+	if err := d.set(ctx, permission(perm)); err != nil {
 		return err
 	}
 	d.Progress("refusing sends", nil)
 	return nil
+}
+
+// wipeWriteRoutes returns a sentence for each name server that it could not tell.
+func (m master) wipeWriteRoutes(ctx context.Context) (missed []string) {
+	for _, nameServer := range m.nameServers {
+		if _, err := m.cluster.Call(ctx, nameServer, wire.NewRequest(wire.WipeWritePerm, "brokerName", m.group.Name)); err != nil {
+			missed = append(missed, fmt.Sprintf("a name server was not told: %v", err))
+		}
+	}
+	return missed
 }
 
 func (d drain) checkOthersCanTakeOver(ctx context.Context) error {
@@ -113,7 +126,7 @@ func (d drain) checkOthersCanTakeOver(ctx context.Context) error {
 		d.group.Name, named)
 }
 
-// closeReads takes the group from perm, which lacks the write bit, to neither bit.
+// closeReads takes the group from perm to neither reads nor writes.
 func (d drain) closeReads(ctx context.Context, perm wire.Perm) (left []string, err error) {
 	wasOpen, start := perm&wire.PermRead != 0, time.Now()
 	closed := !wasOpen
@@ -129,7 +142,7 @@ func (d drain) closeReads(ctx context.Context, perm wire.Perm) (left []string, e
 		if s, err = d.survey(ctx, s); err != nil {
 			break
 		}
-		blockers := s.list(moving, waitFor)
+		blockers := append(s.list(moving, waitFor), d.guard.check(ctx)...)
 		late := d.Timeout > 0 && time.Since(start) >= d.Timeout
 		done := len(blockers) == 0 || d.Force && (late || !wasOpen)
 		switch {
@@ -137,7 +150,7 @@ func (d drain) closeReads(ctx context.Context, perm wire.Perm) (left []string, e
 			return s.list(moving, unwanted), nil
 		case done:
 			// A send-back or one-way send may get in just before this, so look once more.
-			closed, err = true, d.set(ctx, permission(perm&^wire.PermRead))
+			closed, err = true, d.set(ctx, permission(perm&^readWrite))
 			if err == nil {
 				d.Progress("closed reads", nil)
 			}
@@ -149,7 +162,7 @@ func (d drain) closeReads(ctx context.Context, perm wire.Perm) (left []string, e
 		}
 		if late && err == nil {
 			return nil, stillHolds(fmt.Sprintf("%s is not drained after %v", d.group.Name, d.Timeout), blockers,
-				"it refuses sends and still serves consumers; drain it again to wait on, force the drain, or undrain it")
+				"it is closed to producers and still serves consumers; drain it again to wait on, force the drain, or undrain it")
 		}
 		d.Progress("waiting for consumers", blockers)
 	}
@@ -158,6 +171,16 @@ func (d drain) closeReads(ctx context.Context, perm wire.Perm) (left []string, e
 
 func stillHolds(problem string, blockers []string, advice string) error {
 	return errors.New(problem + ":\n  " + strings.Join(blockers, "\n  ") + "\n" + advice)
+}
+
+func countDown(ctx context.Context, length time.Duration, step string, progress func(string, []string)) error {
+	for end := time.Now().Add(length); time.Now().Before(end); {
+		progress(step, []string{time.Until(end).Round(time.Second).String() + " to go"})
+		if err := pause(ctx, min(time.Until(end), time.Second)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func pause(ctx context.Context, length time.Duration) error {

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/magiconair/properties"
-
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -22,13 +20,9 @@ func (c *Client) inspect(ctx context.Context, address string) (state brokerState
 	if !refusedWith(err, wire.NotSupported) {
 		return state, err
 	}
-	resp, err := c.cluster.Call(ctx, address, wire.NewRequest(wire.GetBrokerConfig))
+	config, err := c.readSettings(ctx, address)
 	if err != nil {
 		return state, err
-	}
-	config, err := (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes(resp.Body)
-	if err != nil {
-		return state, fmt.Errorf("read the config of %s: %w", address, err)
 	}
 	figures, err := c.figures(ctx, address)
 	if err != nil {

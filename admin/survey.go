@@ -24,6 +24,12 @@ func (m master) survey(ctx context.Context, earlier survey) (s survey, err error
 	if err != nil {
 		return s, err
 	}
+	var unchecked int64
+	if state.stock {
+		if state.PendingTimers, unchecked, err = m.stockWaiting(ctx); err != nil {
+			return s, err
+		}
+	}
 	if s.remnants, err = m.backlog(ctx); err != nil {
 		return s, err
 	}
@@ -44,6 +50,9 @@ func (m master) survey(ctx context.Context, earlier survey) (s survey, err error
 	}
 	if state.OpenTransactions > 0 {
 		add(resting, "%s, to be decided by producers", count(int64(state.OpenTransactions), "open transaction"))
+	}
+	if unchecked > 0 {
+		add(resting, "%s that its check-backs have not yet found decided", count(unchecked, "transaction"))
 	}
 	if !state.stock && state.Committed < earlier.end { // the queues do not show these messages yet
 		add(moving, "%s of its log not yet confirmed by the disk or a slave", count(state.End-state.Committed, "byte"))

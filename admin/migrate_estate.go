@@ -1,0 +1,115 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// tableWait is added to the timeout of a request for a whole table, which takes
+// RocketMQ seconds when there are thousands of topics.
+const tableWait = time.Minute
+
+// estate is what applications have on one broker group.
+type estate struct {
+	master
+	state    brokerState
+	settings map[string]string
+	topics   map[string]wire.TopicConfig
+	groups   map[string]wire.GroupConfig
+	static   map[string]json.RawMessage // RocketMQ's static topics, by name
+	readers  map[string][]string        // by topic: the groups that keep an offset in it
+}
+
+func (c *Client) readEstate(ctx context.Context, name string) (e estate, err error) {
+	if e.master, err = c.findMaster(ctx, name); err != nil {
+		return e, err
+	}
+	if e.state, err = c.inspect(ctx, e.address); err != nil {
+		return e, err
+	}
+	settings, err := c.readSettings(ctx, e.address)
+	if err != nil {
+		return e, err
+	}
+	var tables struct {
+		Topics map[string]wire.TopicConfig `json:"topicConfigTable"`
+		Static map[string]json.RawMessage  `json:"topicQueueMappingDetailMap"`
+		Groups map[string]wire.GroupConfig `json:"subscriptionGroupTable"`
+	}
+	for _, code := range []wire.Code{wire.AllTopics, wire.AllGroups} {
+		resp, err := c.cluster.LongPoll(ctx, e.address, wire.NewRequest(code), tableWait)
+		if err == nil {
+			err = wire.Unmarshal(resp.Body, &tables)
+		}
+		if err != nil {
+			return e, fmt.Errorf("list the topics and groups of %s: %w", name, err)
+		}
+	}
+	e.settings, e.topics, e.static, e.groups = settings.Map(), tables.Topics, tables.Static, tables.Groups
+	maps.DeleteFunc(e.groups, func(name string, _ wire.GroupConfig) bool { return isBuiltInGroup(name) })
+	maps.DeleteFunc(e.topics, func(name string, _ wire.TopicConfig) bool {
+		owner, _ := ownerOf(name)
+		return e.isSystemTopic(name) || isBuiltInGroup(owner)
+	})
+	return e, nil
+}
+
+func (e *estate) readReaders(ctx context.Context) error {
+	resp, err := e.cluster.LongPoll(ctx, e.address, wire.NewRequest(wire.AllConsumeStats, "isOrder", "false"), tableWait)
+	if err != nil {
+		return fmt.Errorf("list the offsets of %s: %w", e.group.Name, err)
+	}
+	all, err := wire.UnmarshalAllProgress(resp.Body)
+	e.readers = map[string][]string{}
+	for _, group := range slices.Sorted(maps.Keys(e.groups)) {
+		for q := range all[group] {
+			if known := e.readers[q.Topic]; len(known) == 0 || known[len(known)-1] != group {
+				e.readers[q.Topic] = append(known, group)
+			}
+		}
+	}
+	return err
+}
+
+func (e estate) warnings() (texts []string) {
+	for _, name := range slices.Sorted(maps.Keys(e.topics)) {
+		ordered := e.topics[name].Order || e.topics[name].Attributes["message.type"] == "FIFO" ||
+			slices.ContainsFunc(e.readers[name], func(group string) bool { return e.groups[group].Orderly })
+		if _, owned := ownerOf(name); ordered && !owned {
+			texts = append(texts, fmt.Sprintf("%s is ordered, and its keys will move to other queues; "+
+				"to keep their order, move it while its producers are stopped and its consumers have caught up", name))
+		}
+		if e.topics[name].Attributes["cleanup.policy"] == "COMPACTION" {
+			texts = append(texts, name+" is compacted, and its values are not copied; send them again before the old broker is stopped")
+		}
+	}
+	return texts
+}
+
+// compareSettings names the keys whose difference an application would notice.
+func compareSettings(old, next estate) (texts []string) {
+	for _, key := range []string{"brokerClusterName", "messageDelayLevel", "maxMessageSize", "autoCreateTopicEnable", "autoCreateSubscriptionGroup", "traceTopicEnable"} {
+		if was, is := old.settings[key], next.settings[key]; was != "" && is != "" && was != is {
+			texts = append(texts, fmt.Sprintf("%s is %q on %s, but %q on %s", key, was, old.group.Name, is, next.group.Name))
+		}
+	}
+	if old.settings["enablePropertyFilter"] == "true" && next.settings["enablePropertyFilter"] == "false" {
+		texts = append(texts, fmt.Sprintf("%s refuses SQL92 filters; if a consumer has one, set enablePropertyFilter=true there", next.group.Name))
+	}
+	guarded := func(e estate) bool {
+		return e.settings["aclEnable"] == "true" || e.settings["authenticationEnabled"] == "true"
+	}
+	switch {
+	case guarded(next):
+		texts = append(texts, fmt.Sprintf("accounts and rules are not copied; see that %s has those of every application", next.group.Name))
+	case guarded(old):
+		texts = append(texts, fmt.Sprintf("%s has access control, but %s lets anybody in", old.group.Name, next.group.Name))
+	}
+	return texts
+}

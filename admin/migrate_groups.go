@@ -1,0 +1,108 @@
+package admin
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+func (m *move) copyGroups(ctx context.Context) error {
+	for i, name := range slices.Sorted(maps.Keys(m.from.groups)) {
+		m.Progress("copying groups to "+m.to.group.Name, []string{fmt.Sprintf("%d of %d", i+1, len(m.from.groups))})
+		want := comparableGroup(m.from.groups[name])
+		change := MigrationChange{Kind: "group", Name: name, Action: actionCreate}
+		have, exists := m.to.groups[name]
+		if exists && !m.mayReplace(&change, comparableGroup(have), want) {
+			continue
+		}
+		if m.to.state.stock { // it takes edits, as for a topic
+			edits := attributeEdits(comparableGroup(have).Attributes, want.Attributes)
+			want.Attributes = map[string]string{}
+			for key, value := range edits {
+				if value == "" {
+					want.Attributes["-"+key] = ""
+				} else {
+					want.Attributes["+"+key] = value
+				}
+			}
+		}
+		req := wire.NewRequest(wire.PutGroup)
+		req.Body = wire.Marshal(want)
+		if _, err := m.apply(change, func() error { return m.to.call(ctx, req) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// comparableGroup evens out the ways in which brokers write the same settings.
+func comparableGroup(g wire.GroupConfig) wire.GroupConfig {
+	g.TimeoutMinutes = cmp.Or(g.TimeoutMinutes, wire.DefaultGroup("").TimeoutMinutes) // 4.x has none
+	if string(g.RetryPolicy) == `{"type":"CUSTOMIZED"}` {                             // 5.x's default
+		g.RetryPolicy = nil
+	}
+	attributes := map[string]string{}
+	for key, value := range g.Attributes {
+		attributes[strings.TrimPrefix(key, "+")] = value
+	}
+	g.Attributes = attributes
+	return g
+}
+
+// mayReplace compares the settings that the new broker has with those that it should
+// have. It either records that they stay, or makes change an overwrite.
+func (m *move) mayReplace(change *MigrationChange, have, want any) bool {
+	change.Action, change.Detail = actionOverwrite, differences(have, want)
+	switch {
+	case change.Detail == "":
+		m.result.Unchanged++
+	case m.Overwrite:
+		return true
+	default:
+		change.Action = actionConflict
+		m.record(*change)
+	}
+	return false
+}
+
+// differences lists the fields of two bodies that differ, by their names on the wire.
+func differences(have, want any) string {
+	fields := func(body any) (byName map[string]json.RawMessage) {
+		_ = json.Unmarshal(wire.Marshal(body), &byName) // it was just encoded
+		return byName
+	}
+	was, is := fields(have), fields(want)
+	all := maps.Clone(was)
+	maps.Copy(all, is)
+	var texts []string
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if !bytes.Equal(was[name], is[name]) {
+			texts = append(texts, fmt.Sprintf("%s %s -> %s", name, cmp.Or(string(was[name]), "none"), cmp.Or(string(is[name]), "none")))
+		}
+	}
+	return strings.Join(texts, ", ")
+}
+
+// attributeEdits returns what turns have into want, with "" for a removal. It leaves
+// out what stays, since RocketMQ refuses to set some attributes a second time.
+func attributeEdits(have, want map[string]string) map[string]string {
+	edits := map[string]string{}
+	for key, value := range want {
+		if old, ok := have[key]; !ok || old != value {
+			edits[key] = value
+		}
+	}
+	for key := range have {
+		if _, ok := want[key]; !ok {
+			edits[key] = ""
+		}
+	}
+	return edits
+}
