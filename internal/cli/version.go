@@ -7,7 +7,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-const version = "0.1.0"
+// version is set by the linker in a release.
+var version = "0.1.0"
 
 func versionCommand() *cobra.Command {
 	return &cobra.Command{

@@ -1,0 +1,136 @@
+//go:build packages
+
+package packaging
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const checkout = "../../"
+
+func must[V any](value V, err error) func(*testing.T) V {
+	return func(t *testing.T) V {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+// artifact returns the one file in dist/ that matches.
+func artifact(t *testing.T, pattern string) string {
+	t.Helper()
+	found := must(filepath.Glob(checkout + "dist/" + pattern))(t)
+	if len(found) != 1 {
+		t.Fatalf("dist/%s matches %q; run these tests with .ci/packages", pattern, found)
+	}
+	return must(filepath.Abs(found[0]))(t)
+}
+
+func builtBinary(t *testing.T) string { return artifact(t, "*/apogee") }
+
+func try(program string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, program, args...)
+	var complaints bytes.Buffer
+	cmd.Stderr = &complaints
+	out, err := cmd.Output()
+	if err != nil {
+		err = fmt.Errorf("%s %q: %w\n%s%s", program, args, err, out, &complaints)
+	}
+	return string(out), err
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in:\n%s", part, text)
+		}
+	}
+}
+
+func eventually(t *testing.T, condition func() error) {
+	t.Helper()
+	deadline := time.Now().Add(time.Minute)
+	for err := condition(); err != nil; err = condition() {
+		if time.Now().After(deadline) {
+			t.Fatal(err)
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+}
+
+// serve runs a server in home until the test ends, and requires that SIGTERM stops it cleanly.
+func serve(t *testing.T, home, program string, args ...string) {
+	t.Helper()
+	cmd := exec.Command(program, args...)
+	var log bytes.Buffer
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = home, []string{"HOME=" + home}, &log, &log
+	must(0, cmd.Start())(t)
+	t.Cleanup(func() {
+		_ = cmd.Process.Signal(syscall.SIGTERM) // Wait reports an early exit
+		defer time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
+		if err := cmd.Wait(); err != nil || t.Failed() {
+			t.Errorf("%q: %v\n%s", args, err, &log)
+		}
+	})
+}
+
+// checkConfig requires that "apogee config check" has no complaint about a file.
+func checkConfig(t *testing.T, role, file string) string {
+	t.Helper()
+	cmd := exec.Command(builtBinary(t), "config", "check", "--role", role, file)
+	var warnings bytes.Buffer
+	cmd.Stderr = &warnings
+	out, err := cmd.Output()
+	if err != nil || warnings.Len() > 0 {
+		t.Errorf("%s: %v\n%s", file, err, &warnings)
+	}
+	return string(out)
+}
+
+// checkArguments is checkConfig for a role followed by flags of the form --key=value.
+func checkArguments(t *testing.T, args []string) string {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "arguments.conf")
+	must(0, os.WriteFile(file, []byte(strings.ReplaceAll("\n"+strings.Join(args[1:], "\n"), "\n--", "\n")), 0o600))(t)
+	return checkConfig(t, args[0], file)
+}
+
+func awaitOK(t *testing.T, url string) {
+	t.Helper()
+	eventually(t, func() error {
+		resp, err := (&http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}).Get(url)
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close()
+		if resp.StatusCode != http.StatusOK {
+			return fmt.Errorf("%s: %s", url, resp.Status)
+		}
+		return nil
+	})
+}
+
+// sendAndConsume shows that a cluster works.
+func sendAndConsume(t *testing.T, binary, nameServer string) {
+	t.Helper()
+	eventually(t, func() error {
+		_, err := try(binary, "send", "-n", nameServer, "orders", "hello")
+		return err
+	})
+	contains(t, must(try(binary, "consume", "-n", nameServer, "orders", "--count", "1"))(t), "hello")
+}
