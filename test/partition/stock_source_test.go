@@ -1,0 +1,57 @@
+//go:build compat
+
+package partition
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+	"github.com/apogee-mq/apogee/test/testbed"
+)
+
+func TestMergingFromAStockNameServer(t *testing.T) {
+	t.Parallel()
+	const heapMiB, topic = 128, "orders"
+	ctx, dir, keep, ours := t.Context(), t.TempDir(), keeper(t), must(apogee())(t)
+	a := keep(must(testbed.Stock(ctx, heapMiB))(t).StartNameServer(ctx, dir+"/A", nil))
+	b := keep(ours.StartNameServer(ctx, dir+"/B", nil))
+	merging := keep(ours.StartNameServer(ctx, dir+"/merging", testbed.Config{"mergeFrom": testbed.AddrList(a, b)}))
+	onStock := keep(ours.StartBroker(ctx, dir+"/a", testbed.Config{"brokerName": "broker-a"}, a))
+	keep(ours.StartBroker(ctx, dir+"/b", testbed.Config{"brokerName": "broker-b"}, b))
+	s := &site{merging: merging.Addr()}
+	for _, name := range []string{"broker-a", "broker-b"} { // each has a topic of its name, once it serves
+		s.awaitRoute(t, s.merging, name, string(spell([]string{name})))
+	}
+	s.createTopic(t, topic)
+	s.awaitRoute(t, s.merging, topic, "ab")
+
+	mqadmin := func(args ...string) string {
+		home := t.TempDir()
+		args = append([]string{"-XX:TieredStopAtLevel=1", "-Drocketmq.home.dir=" + home, "org.apache.rocketmq.tools.command.MQAdminStartup"}, args...)
+		classpath := must(testbed.Classpath(ctx, testbed.Stock5))(t)
+		return string(must(testbed.Java(ctx, classpath, home, s.merging, append(args, "-n", s.merging)...).CombinedOutput())(t))
+	}
+	if list := mqadmin("clusterList"); !strings.Contains(list, "broker-a") || !strings.Contains(list, "broker-b") {
+		t.Errorf("clusterList printed:\n%s", list)
+	}
+
+	digests := map[string]uint64{topic: 0}
+	watchUntil := func(want string) {
+		eventually(t, "the watched route", func() error {
+			var changes wire.RouteChanges
+			req := wire.NewRequest(wire.WatchRoutes)
+			req.Body = wire.Marshal(wire.RouteWatch{Digests: digests, HoldMillis: wire.MaxWatchHold.Milliseconds()})
+			check(t, s.ask(t, s.merging, req, &changes))
+			route, changed := changes.Routes[topic]
+			if changed {
+				digests[topic] = route.Digest()
+			}
+			return brokersOf(route).is(want)
+		})
+	}
+	watchUntil("ab")
+	onStock.Kill()
+	watchUntil("b")
+	s.awaitRoute(t, s.merging, topic, "b")
+}
