@@ -23,6 +23,7 @@ func devCommand() *cobra.Command {
 created on first use. Without --data, everything is deleted when the process stops.`,
 		Example: `  apogee dev
   apogee dev --masters 2 --slaves 1 --sync
+  apogee dev --masters 1 --slaves 2 --failover
   apogee dev --data ./data --namesrv-port 19876 --broker-port 20911`,
 		Args: cobra.NoArgs,
 	}
@@ -32,6 +33,7 @@ created on first use. Without --data, everything is deleted when the process sto
 	cmd.Flags().IntVar(&dev.Masters, "masters", 1, "the `number` of broker groups")
 	cmd.Flags().IntVar(&dev.Slaves, "slaves", 0, "the `number` of slaves in each group")
 	cmd.Flags().BoolVar(&dev.Sync, "sync", false, "acknowledge a message only once a slave has it too")
+	cmd.Flags().BoolVar(&dev.Failover, "failover", false, "run a controller, which replaces a dead master with a slave; implies --sync")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if dev.Masters < 1 {
@@ -53,26 +55,49 @@ created on first use. Without --data, everything is deleted when the process sto
 		if err != nil {
 			return err
 		}
-		level.Set(slog.LevelWarn)
 		printWelcome(cmd.OutOrStdout(), cluster, dev.Dir+note)
-		select {
-		case <-cmd.Context().Done():
-		case <-cluster.Failed():
-		}
-		level.Set(slog.LevelError)
-		return cluster.Close()
+		err = attendDev(cmd, cluster, &level)
+		return errors.Join(err, cluster.Close())
 	}
 	return cmd
 }
 
-func printWelcome(out io.Writer, cluster *node.Cluster, data string) {
-	var brokers, flag string
-	for _, b := range cluster.Brokers() {
-		role := "master"
-		if b.ID > 0 {
-			role = fmt.Sprint("slave ", b.ID)
+// attendDev returns when the cluster is to stop. The log has warnings only while no
+// broker is being stopped or started.
+func attendDev(cmd *cobra.Command, cluster *node.Cluster, level *slog.LevelVar) error {
+	ctx, show := cmd.Context(), failoverShow{cluster: cluster, out: cmd.OutOrStdout()}
+	var pressed <-chan struct{}
+	if cluster.ControllerAddr() != "" {
+		pressed = keypresses(ctx, cmd.InOrStdin())
+	}
+	defer level.Set(slog.LevelError)
+	for {
+		level.Set(slog.LevelWarn)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-cluster.Failed():
+			return nil
+		case <-pressed:
 		}
-		brokers += fmt.Sprintf("  Broker       %s (%s, %s)\n", b.Address, b.Name, role)
+		level.Set(slog.LevelError)
+		if err := show.step(ctx); err != nil && ctx.Err() == nil {
+			return err
+		}
+	}
+}
+
+func printWelcome(out io.Writer, cluster *node.Cluster, data string) {
+	var servers, flag string
+	if address := cluster.ControllerAddr(); address != "" {
+		servers = fmt.Sprintf("  Controller   %s\n", address)
+	}
+	for _, b := range cluster.Brokers() {
+		role := "slave"
+		if b.IsMaster() {
+			role = "master"
+		}
+		servers += fmt.Sprintf("  Broker       %s (%s, %s)\n", b.Address, b.Group, role)
 	}
 	if cluster.NameServerAddr() != defaultNameServer {
 		flag = " -n " + cluster.NameServerAddr()
@@ -89,5 +114,8 @@ Try it in another terminal:
   apogee cluster%[4]s
 
 Or start a RocketMQ application with NAMESRV_ADDR=%[1]s
-`, cluster.NameServerAddr(), brokers, data, flag)
+`, cluster.NameServerAddr(), servers, data, flag)
+	if cluster.ControllerAddr() != "" {
+		fmt.Fprintf(out, failoverHint, flag)
+	}
 }

@@ -1,17 +1,12 @@
 package node
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
-	"sync"
-	"time"
 
 	"github.com/apogee-mq/apogee/internal/config"
-	"github.com/apogee-mq/apogee/internal/wire"
 )
 
 const (
@@ -19,6 +14,8 @@ const (
 	// devDiskPercent spares a developer's crowded disk the limits meant for a server's.
 	devDiskPercent = 98
 	devPortStep    = 10
+	// devVoterOffset gives 9878, as in RocketMQ's examples.
+	devVoterOffset = 2
 	maxDevMasters  = 26
 	maxDevSlaves   = 8
 )
@@ -32,130 +29,56 @@ type Dev struct {
 	// Masters is how many groups there are, at least one; each has Slaves slaves.
 	Masters, Slaves int
 	Sync            bool // whether masters wait for their slaves
+	Failover        bool // whether a controller picks the masters, which are then synchronous
 	Logger          *slog.Logger
-}
-
-// DevBroker is one broker of a Cluster.
-type DevBroker struct {
-	*Broker
-	config.Identity
-}
-
-// Cluster is a running Dev.
-type Cluster struct {
-	nameServer *NameServer
-	brokers    []DevBroker // each master before its slaves
-
-	failed     chan struct{}
-	noteFailed func()
 }
 
 func (dev Dev) check() error {
 	switch {
 	case dev.Masters > maxDevMasters || dev.Slaves < 0 || dev.Slaves > maxDevSlaves:
 		return fmt.Errorf("a dev cluster has 1 to %d masters, with 0 to %d slaves each", maxDevMasters, maxDevSlaves)
+	case dev.Failover && dev.Slaves < 2:
+		return errors.New("to keep writing after a failover, a group needs two slaves: a successor, and one to confirm its sends; add --slaves 2")
 	case dev.Sync && dev.Slaves == 0:
 		return errors.New("a synchronous master stores nothing without a slave; ask for at least one")
 	}
 	return nil
 }
 
-// StartDev starts a name server and the brokers, and returns once they can be used.
-func StartDev(dev Dev) (*Cluster, error) {
-	if dev.Logger == nil {
-		dev.Logger = slog.New(slog.DiscardHandler)
+func (dev Dev) nameServerConfig() config.NameServer {
+	c := config.DefaultNameServer()
+	c.BindAddress, c.ListenPort = loopback, dev.NameServerPort
+	if dev.Failover {
+		const self = "n0"
+		port := portAfter(dev.NameServerPort, devVoterOffset)
+		c.Controller = config.Controller{
+			Group: "dev", Self: self, Peers: map[string]string{self: hostPort(loopback, port)},
+			ListenPort: port, Dir: filepath.Join(dev.Dir, "controller"),
+		}
 	}
-	if err := dev.check(); err != nil {
-		return nil, err
-	}
-	settings := config.DefaultNameServer()
-	settings.BindAddress, settings.ListenPort = loopback, dev.NameServerPort
-	nameServer, err := StartNameServer(settings, dev.Logger, WithoutWarmup())
-	if err != nil {
-		return nil, err
-	}
-	c := &Cluster{nameServer: nameServer, failed: make(chan struct{})}
-	c.noteFailed = sync.OnceFunc(func() { close(c.failed) })
-	for i := 0; i < max(dev.Masters, 1)*(1+dev.Slaves) && err == nil; i++ {
-		err = c.add(dev, i)
-	}
-	if err == nil {
-		err = c.awaitReady(dev.Slaves)
-	}
-	if err != nil {
-		_ = c.Close() // the first error says more
-		return nil, err
-	}
-	return c, nil
+	return c
 }
 
-func (c *Cluster) add(dev Dev, i int) error {
-	settings := config.DefaultBroker()
-	who := &settings.Identity
+// brokerConfig returns that of the i-th broker; each group's first comes before its others.
+func (dev Dev) brokerConfig(i int, names *NameServer) config.Broker {
+	c := config.DefaultBroker()
+	who := &c.Identity
 	who.Name, who.ID = fmt.Sprintf("broker-%c", 'a'+i/(1+dev.Slaves)), int64(i%(1+dev.Slaves))
-	settings.Network.BindAddress, settings.Network.NameServers = loopback, []string{c.nameServer.Address}
-	if settings.Network.ListenPort = dev.BrokerPort; dev.BrokerPort != 0 {
-		settings.Network.ListenPort += i * devPortStep
+	c.Network.BindAddress, c.Network.NameServers = loopback, []string{names.Address}
+	c.Network.ListenPort = portAfter(dev.BrokerPort, i*devPortStep)
+	c.Messaging.Trace = true
+	c.Replication.Synchronous = dev.Failover || dev.Sync && who.ID == 0
+	c.Storage.Dir = filepath.Join(dev.Dir, fmt.Sprintf("%s-%d", who.Name, who.ID))
+	c.Storage.MaxDiskUsedPercent, c.Storage.FullDiskPercent = devDiskPercent, devDiskPercent
+	if dev.Failover {
+		c.Replication.Controllers = []string{names.ControllerAddress}
 	}
-	settings.Messaging.Trace = true
-	settings.Replication.Synchronous = dev.Sync && who.ID == 0
-	name := fmt.Sprintf("%s-%d", who.Name, who.ID)
-	settings.Storage.Dir = filepath.Join(dev.Dir, name)
-	settings.Storage.MaxDiskUsedPercent, settings.Storage.FullDiskPercent = devDiskPercent, devDiskPercent
-	started, err := StartBroker(settings, dev.Logger.With("broker", name))
-	if err != nil {
-		return err
-	}
-	c.brokers = append(c.brokers, DevBroker{started, *who})
-	go func() {
-		<-started.Failed() // which Close brings about too
-		c.noteFailed()
-	}()
-	return nil
+	return c
 }
 
-func (c *Cluster) awaitReady(slaves int) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*restoreWait)
-	defer cancel()
-	for _, b := range c.brokers {
-		err := b.AwaitRegistration(ctx)
-		for err == nil && b.ID == 0 && countInSync(b.Status()) < slaves {
-			time.Sleep(time.Millisecond)
-			err = ctx.Err()
-		}
-		if err != nil {
-			return fmt.Errorf("%s did not become ready (%s): %w", b.Name, cmp.Or(b.Status().Problem, "see its slaves"), err)
-		}
+func portAfter(first, step int) int {
+	if first == 0 {
+		return 0
 	}
-	return nil
-}
-
-func countInSync(status wire.BrokerStatus) (n int) {
-	for _, slave := range status.Slaves {
-		if slave.InSync {
-			n++
-		}
-	}
-	return n
-}
-
-// NameServerAddr returns the address to give to clients.
-func (c *Cluster) NameServerAddr() string { return c.nameServer.Address }
-
-// BrokerAddr returns the first master's address.
-func (c *Cluster) BrokerAddr() string { return c.brokers[0].Address }
-
-// Brokers returns the brokers, each master before its slaves.
-func (c *Cluster) Brokers() []DevBroker { return c.brokers }
-
-// Failed is closed when a broker cannot go on. Close says why.
-func (c *Cluster) Failed() <-chan struct{} { return c.failed }
-
-// Close stops the cluster.
-func (c *Cluster) Close() (err error) {
-	defer c.nameServer.Close()
-	for _, b := range c.brokers {
-		err = errors.Join(err, b.Close())
-	}
-	return err
+	return first + step
 }

@@ -2,6 +2,7 @@
 package node
 
 import (
+	"errors"
 	"log/slog"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -49,12 +50,15 @@ func StartNameServer(given config.NameServer, logger *slog.Logger, options ...Op
 		BrokerTimeout: c.BrokerTimeout, ScanInterval: c.ScanInterval, IdleTimeout: c.IdleTimeout, Warmup: p.warmup,
 		MergeFrom: c.MergeFrom, Dialer: p.dialer, Extra: configRequests(settings, logger), Logger: logger,
 	}, listener)
-	settings.start(given, func(c config.NameServer) { p.logLevel.Set(c.Monitoring.LogLevel) })
-	var metrics []prometheus.Collector
+	settings.start(given, func(c config.NameServer) {
+		p.logLevel.Set(c.Monitoring.LogLevel)
+		n.SetBrokerTimeout(c.BrokerTimeout)
+	})
+	metrics := []prometheus.Collector{monitor.NameServer(n.Counts)}
 	if n.voter != nil {
 		metrics = append(metrics, monitor.Controller(c.Controller.Group, c.Controller.Self, n.voter.status))
 	}
-	n.watch.started(func() error { return nil }, metrics...)
+	n.watch.started(n.ready, metrics...)
 	return n, nil
 }
 
@@ -83,11 +87,23 @@ func configRequests(s *settings[config.NameServer], logger *slog.Logger) map[wir
 // Reload takes from c the settings that can change while the name server runs.
 func (n *NameServer) Reload(c config.NameServer) error { return n.settings.reload(c) }
 
+// ready does not ask the controller, on which routing never depends.
+func (n *NameServer) ready() error {
+	if !n.Warm() {
+		return errors.New("waiting for running brokers to register")
+	}
+	return nil
+}
+
 // Close stops the name server.
 func (n *NameServer) Close() {
 	n.watch.close()
+	n.stopVoter()
+	n.Server.Close()
+}
+
+func (n *NameServer) stopVoter() {
 	if n.voter != nil {
 		n.voter.close()
 	}
-	n.Server.Close()
 }

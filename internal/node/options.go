@@ -26,6 +26,9 @@ func WithListen(listen func(network, address string) (net.Listener, error)) Opti
 	return func(p *platform) { p.netListen = listen }
 }
 
+// WithFS makes the server keep its files in fs.
+func WithFS(fs disk.FS) Option { return func(p *platform) { p.fs = fs } }
+
 // WithoutWarmup lets a name server say at once that it does not know a topic, instead
 // of waiting for running brokers to find it.
 func WithoutWarmup() Option { return func(p *platform) { p.warmup = 0 } }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"fmt"
 	"maps"
 
@@ -10,9 +11,10 @@ import (
 
 // voter is a name server's part of the controller. If it fails, routing goes on.
 type voter struct {
-	controller    *controller.Controller
-	address       string
-	stop, stopped chan struct{}
+	controller *controller.Controller
+	address    string
+	stop       context.CancelFunc
+	stopped    chan struct{}
 }
 
 func (p *platform) startVoter(c config.Controller, bindAddress string) (*voter, error) {
@@ -24,18 +26,20 @@ func (p *platform) startVoter(c config.Controller, bindAddress string) (*voter, 
 	if c.ListenPort == 0 { // a lone voter needs no fixed port
 		peers[c.Self] = listener.Addr().String()
 	}
-	v := &voter{address: peers[c.Self], stop: make(chan struct{}), stopped: make(chan struct{})}
+	v := &voter{address: peers[c.Self], stopped: make(chan struct{})}
 	v.controller, err = controller.Start(controller.Config{
 		Group: c.Group, Self: c.Self, Peers: peers, FS: p.fs, Dir: c.Dir, Dialer: p.dialer, Logger: p.logger,
 	}, listener)
 	if err != nil {
 		return nil, fmt.Errorf("start the controller: %w", err)
 	}
+	ctx, stop := context.WithCancel(context.Background())
+	v.stop = stop
 	go func() {
 		defer close(v.stopped)
 		select {
 		case <-v.controller.Failed():
-		case <-v.stop:
+		case <-ctx.Done():
 		}
 		if err := v.controller.Close(); err != nil {
 			p.logger.Error("this voter of the controller has stopped, but routes are still served; fix the cause and restart", "cause", err)
@@ -54,6 +58,6 @@ func (v *voter) status() (s controller.Status, running bool) {
 }
 
 func (v *voter) close() {
-	close(v.stop)
+	v.stop()
 	<-v.stopped
 }

@@ -1,0 +1,174 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/config"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const devPatience = 3 * restoreWait
+
+// Cluster is a running Dev. It is not safe for concurrent use.
+type Cluster struct {
+	dev        Dev
+	nameServer *NameServer
+	brokers    []*DevBroker // group by group
+
+	failed     chan struct{}
+	noteFailed func()
+}
+
+// DevBroker is one broker of a Cluster.
+type DevBroker struct {
+	*Broker
+	Group string
+
+	config config.Broker
+	stop   func() error // nil while it is stopped
+}
+
+// IsMaster reports whether the broker leads its group now.
+func (b *DevBroker) IsMaster() bool { return b.stop != nil && b.Status().State == wire.Leading }
+
+// StartDev starts a name server and the brokers, and returns once they can be used.
+func StartDev(dev Dev) (_ *Cluster, err error) {
+	dev.Logger = cmp.Or(dev.Logger, slog.New(slog.DiscardHandler))
+	if err := dev.check(); err != nil {
+		return nil, err
+	}
+	c := &Cluster{dev: dev, failed: make(chan struct{})}
+	c.noteFailed = sync.OnceFunc(func() { close(c.failed) })
+	if c.nameServer, err = StartNameServer(dev.nameServerConfig(), dev.Logger, WithoutWarmup()); err != nil {
+		return nil, err
+	}
+	for i := 0; i < max(dev.Masters, 1)*(1+dev.Slaves) && err == nil; i++ {
+		b := &DevBroker{config: dev.brokerConfig(i, c.nameServer)}
+		b.Group = b.config.Identity.Name
+		c.brokers = append(c.brokers, b)
+		err = c.start(b)
+	}
+	for group := range slices.Chunk(c.brokers, 1+dev.Slaves) {
+		if err == nil {
+			_, err = awaitGroup(context.Background(), group)
+		}
+	}
+	if err != nil {
+		_ = c.Close() // the first error says more
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Cluster) start(b *DevBroker) error {
+	started, err := StartBroker(b.config, c.dev.Logger.With("broker", filepath.Base(b.config.Storage.Dir)))
+	if err != nil {
+		return err
+	}
+	ctx, stopWatching := context.WithCancel(context.Background())
+	b.Broker, b.stop = started, func() error {
+		b.stop = nil
+		stopWatching()
+		return started.Close()
+	}
+	// It keeps its ports, should it start again.
+	b.config.Network.ListenPort = int(netip.MustParseAddrPort(started.Address).Port())
+	if replication, err := netip.ParseAddrPort(started.ReplicationAddress); err == nil {
+		b.config.Replication.ListenPort = int(replication.Port())
+	}
+	go func() {
+		if <-started.Failed(); ctx.Err() == nil {
+			c.noteFailed()
+		}
+	}()
+	return nil
+}
+
+// awaitGroup returns a group's master, once it has every running slave in sync and all are in the routes.
+func awaitGroup(ctx context.Context, group []*DevBroker) (*DevBroker, error) {
+	ctx, cancel := context.WithTimeout(ctx, devPatience)
+	defer cancel()
+	running := slices.DeleteFunc(slices.Clone(group), func(b *DevBroker) bool { return b.stop == nil })
+	for {
+		i := slices.IndexFunc(running, (*DevBroker).IsMaster)
+		settled := i >= 0 && countInSync(running[i].Status()) >= len(running)-1
+		for _, b := range running {
+			if err := cmp.Or(b.AwaitRegistration(ctx), ctx.Err()); err != nil {
+				return nil, fmt.Errorf("%s did not become ready (%s): %w", b.Group, cmp.Or(b.Status().Problem, "see its slaves"), err)
+			}
+		}
+		if settled {
+			return running[i], nil
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func countInSync(status wire.BrokerStatus) (n int) {
+	for _, slave := range status.Slaves {
+		if slave.InSync {
+			n++
+		}
+	}
+	return n
+}
+
+// StopMaster stops the first group's master, and returns it and its successor.
+func (c *Cluster) StopMaster(ctx context.Context) (old, successor *DevBroker, err error) {
+	group := c.brokers[:1+c.dev.Slaves]
+	if old, err = awaitGroup(ctx, group); err == nil {
+		err = old.stop()
+	}
+	if err == nil {
+		successor, err = awaitGroup(ctx, group)
+	}
+	return old, successor, err
+}
+
+// Restart starts what StopMaster has stopped, and returns once it is in sync.
+func (c *Cluster) Restart(ctx context.Context, b *DevBroker) error {
+	err := c.start(b)
+	if err == nil {
+		_, err = awaitGroup(ctx, c.brokers[:1+c.dev.Slaves])
+	}
+	return err
+}
+
+// NameServerAddr returns the address to give to clients.
+func (c *Cluster) NameServerAddr() string { return c.nameServer.Address }
+
+// ControllerAddr returns the controller's address, or "" without failover.
+func (c *Cluster) ControllerAddr() string { return c.nameServer.ControllerAddress }
+
+// BrokerAddr returns the first broker's address.
+func (c *Cluster) BrokerAddr() string { return c.brokers[0].Address }
+
+// Brokers returns the brokers, group by group.
+func (c *Cluster) Brokers() []*DevBroker { return c.brokers }
+
+// Failed is closed when a broker cannot go on. Close says why.
+func (c *Cluster) Failed() <-chan struct{} { return c.failed }
+
+// Close stops the cluster.
+func (c *Cluster) Close() (err error) {
+	defer c.nameServer.Close()
+	c.nameServer.stopVoter() // so that the stop sets off no election
+	// Masters go first, and their slaves have everything by then.
+	for _, onlyMasters := range []bool{true, false} {
+		for _, b := range c.brokers {
+			if b.stop != nil && (!onlyMasters || b.IsMaster()) {
+				err = errors.Join(err, b.stop())
+			}
+		}
+	}
+	return err
+}
