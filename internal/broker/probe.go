@@ -25,7 +25,7 @@ type Figures struct {
 	SendTimes, ReadTimes *stats.Latencies
 
 	// Only a master gives these, so that a sum over brokers counts each message once.
-	Lag         map[Flow]int64
+	Lag         map[Flow]Lag
 	DeadLetters map[string]int64 // all that a group ever had
 
 	// Disk is nil if it is not known in time.
@@ -34,6 +34,12 @@ type Figures struct {
 
 // Flow is the messages of a topic on their way to a group.
 type Flow struct{ Topic, Group string }
+
+// Lag counts the messages of a flow that lie beyond the group's committed offsets.
+type Lag struct {
+	Messages int64
+	InFlight int64 // those of them that have been pulled
+}
 
 // Probe takes a broker's figures. They are worked out on demand, from what the broker
 // keeps anyway.
@@ -82,20 +88,21 @@ func (d *data) flows() (in, out map[Flow]stats.Counts) {
 	return in, out
 }
 
-func (d *data) lag() map[Flow]int64 {
-	lag := map[Flow]int64{}
+func (d *data) lag() map[Flow]Lag {
+	lag := map[Flow]Lag{}
 	for id, groups := range d.offsets.Readers() {
 		t := d.topics.ByID(id)
 		for _, group := range groups {
 			if t == nil || d.groups.Find([]byte(group)) == nil { // offsets outlive a deleted group
 				continue
 			}
-			var waiting int64
+			var l Lag
 			for queue := range t.ReadQueues {
 				from, end := d.unreadBy(group, t.Queue(queue))
-				waiting += end - from
+				l.Messages += end - from
+				l.InFlight += max(min(d.offsets.Pulled(group, t.Queue(queue)), end)-from, 0)
 			}
-			lag[Flow{t.Name, group}] = waiting
+			lag[Flow{t.Name, group}] = l
 		}
 	}
 	return lag

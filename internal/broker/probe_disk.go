@@ -34,7 +34,7 @@ type oldestMessage struct {
 	finder *runtimeAdmin
 }
 
-func (p *Probe) diskFigures(s *service, lag map[Flow]int64) *DiskFigures {
+func (p *Probe) diskFigures(s *service, lag map[Flow]Lag) *DiskFigures {
 	if !p.reading.CompareAndSwap(false, true) {
 		return nil
 	}
@@ -67,7 +67,7 @@ func (s *service) whileOpen(work func()) {
 	}
 }
 
-func (p *Probe) readDisk(ctx context.Context, d *data, lag map[Flow]int64) *DiskFigures {
+func (p *Probe) readDisk(ctx context.Context, d *data, lag map[Flow]Lag) *DiskFigures {
 	c, log := p.host.config.Store, d.store.Summary()
 	usage, err := c.FS.Usage(cmp.Or(c.LogDir, c.Dir))
 	if err != nil {
@@ -83,8 +83,8 @@ func (p *Probe) readDisk(ctx context.Context, d *data, lag map[Flow]int64) *Disk
 
 	ctx, cancel := context.WithTimeout(ctx, agesBudget)
 	defer cancel()
-	for _, flow := range slices.SortedFunc(maps.Keys(lag), func(a, b Flow) int { return cmp.Compare(lag[b], lag[a]) }) {
-		if lag[flow] == 0 {
+	for _, flow := range slices.SortedFunc(maps.Keys(lag), func(a, b Flow) int { return cmp.Compare(lag[b].Messages, lag[a].Messages) }) {
+		if lag[flow].Messages == 0 {
 			f.Waiting[flow] = 0
 		} else if age, known := d.longestWait(ctx, flow, c.Now()); known {
 			f.Waiting[flow] = age

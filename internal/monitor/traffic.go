@@ -55,7 +55,11 @@ func (m *trafficMetrics) fill(s scrape, f broker.Figures) {
 	s.gauge("rocketmq_half_messages", "Messages whose transaction is undecided.")(float64(f.OpenTransactions))
 	m.counter(s, "rocketmq_send_to_dlq_messages_total", "Dead letters.", groupLabels, ofGroups(f.DeadLetters))
 	m.gauge(s, "rocketmq_consumer_lag_messages", "Messages beyond a group's committed offsets.", flowLabels,
-		ofFlows(f.Lag, func(n int64) float64 { return float64(n) }), sum)
+		ofFlows(f.Lag, func(l broker.Lag) float64 { return float64(l.Messages) }), sum)
+	m.gauge(s, "rocketmq_consumer_inflight_messages", "Messages that a group has pulled, but not committed.", flowLabels,
+		ofFlows(f.Lag, func(l broker.Lag) float64 { return float64(l.InFlight) }), sum)
+	m.gauge(s, "rocketmq_consumer_ready_messages", "Messages that a group has yet to pull.", flowLabels,
+		ofFlows(f.Lag, func(l broker.Lag) float64 { return float64(l.Messages - l.InFlight) }), sum)
 	if f.Disk != nil {
 		m.gauge(s, "rocketmq_consumer_lag_latency_milliseconds", "The age of the oldest message that a group has yet to consume.", flowLabels,
 			ofFlows(f.Disk.Waiting, milliseconds), func(a, b float64) float64 { return max(a, b) })

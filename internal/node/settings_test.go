@@ -3,10 +3,15 @@ package node_test
 import (
 	"fmt"
 	"log/slog"
+	"net"
+	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/apogee-mq/apogee/internal/config"
+	"github.com/apogee-mq/apogee/internal/node"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -73,5 +78,28 @@ func TestARefusedChangeChangesNothing(t *testing.T) {
 	}
 	if p.expect(wire.Success, p.send("orders", "12345")); b.log.has("hunter2") {
 		t.Error("the log holds a refused value")
+	}
+}
+
+func TestANameServersChangesOutliveARestart(t *testing.T) {
+	store := "configStorePath=" + filepath.Join(t.TempDir(), "new", "namesrv.conf")
+	c, _, err := config.LoadNameServer(sources(store, "listenPort=9876"))
+	anyPort := node.WithListen(func(network, _ string) (net.Listener, error) { return net.Listen(network, "127.0.0.1:0") })
+	for run := range 2 {
+		log := new(logBook)
+		n := must(node.StartNameServer(must(c, err), log.logger(), anyPort, node.WithLogLevel(&log.level), node.WithoutWarmup()))
+		stop := sync.OnceFunc(n.Close)
+		t.Cleanup(stop)
+		p := dial(t, n.Address)
+		if run == 0 {
+			p.expect(wire.BadParameter, p.call(wire.UpdateNameServerConfig, "logLevel=warn\nconfigStorePath=/etc/x"))
+			p.ok(wire.UpdateNameServerConfig, "brokerChannelExpiredTime=100\nlogLevel=debug")
+		}
+		if got := p.settings(wire.GetNameServerConfig); got["brokerChannelExpiredTime"] != "100" || log.level.Level() != slog.LevelDebug {
+			t.Errorf("the config is %v, and the log's level %v", got, log.level.Level())
+		}
+		dial(t, n.Address).ok(wire.RegisterBroker, "{}", "brokerName", "silent", "brokerAddr", "127.0.0.1:1", "clusterName", "c", "brokerId", "0", "haServerAddr", "")
+		eventually(t, "a silent broker is dropped", func() bool { return log.has("silent for too long") })
+		stop()
 	}
 }
