@@ -46,6 +46,9 @@ func (s *Screen) Check(req *wire.Command) error {
 		return s.guard.deny(req.Code, s.caller.from, err)
 	}
 	if need.byPosition && s.guard.Authorize {
+		if req.Fields.Full() { // the master would drop the link that it is forwarded on
+			return s.guard.deny(req.Code, s.caller.from, errors.New("the header has too many fields"))
+		}
 		req.Fields.AddFunc(clientField, s.caller.from.AppendTo)
 	}
 	return nil

@@ -24,17 +24,18 @@ func (h groupAdmin) handlers() handlers {
 	}
 }
 
-func (groupAdmin) put(s *session, req *wire.Command) error {
+func (h groupAdmin) put(s *session, req *wire.Command) error {
 	config := wire.DefaultGroup("")
 	if err := wire.Unmarshal(req.Body, &config); err != nil {
 		return err
 	}
-	return s.commit(req, func(tx *store.Tx) error { return group.Put(tx, config) })
+	return s.commit(req, func(tx *store.Tx) error { return h.data.groups.Put(tx, config) })
 }
 
 func (h groupAdmin) delete(s *session, req *wire.Command) error {
 	args := req.Args()
 	name, withOffsets := args.Bytes("groupName"), args.BoolOr("cleanOffset", false)
+	withOffsets = args.BoolOr("removeOffset", withOffsets) // as 4.x names it
 	if err := args.Err(); err != nil {
 		return err
 	}

@@ -25,7 +25,9 @@ type sender struct {
 func (h *sender) rules() *Messaging { return &h.live.Load().Messaging }
 
 func (h *sender) handlers() handlers {
-	return handlers{wire.Send: h.send, wire.SendV2: h.send, wire.SendBatch: h.send, wire.SendBack: h.sendBack, wire.Recall: h.recall}
+	return handlers{
+		wire.Send: h.send, wire.SendV2: h.send, wire.SendBatch: h.send, wire.SendBack: h.sendBack, wire.Recall: h.recall, wire.Redrive: h.redrive,
+	}
 }
 
 // sendFields names the fields of a send. The Go client spells them out; Java

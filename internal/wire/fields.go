@@ -23,6 +23,9 @@ func (f *Fields) at(s span) []byte { return f.text[s.from:s.to:s.to] }
 
 func (f *Fields) reset() { f.text, f.spans = f.text[:0], f.spans[:0] }
 
+// Full reports whether a peer would refuse a header with one more field.
+func (f *Fields) Full() bool { return len(f.spans) >= maxFields }
+
 // Add appends a field.
 func (f *Fields) Add(key, value string) {
 	f.AddFunc(key, func(b []byte) []byte { return append(b, value...) })

@@ -2,6 +2,7 @@ package plain
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -14,25 +15,26 @@ import (
 
 const (
 	maxFileSize = 4 << 20
-	// PollInterval is how often to Refresh. Polling, unlike a watch, follows renames and
-	// the swapped links of a Kubernetes volume.
-	PollInterval = 500 * time.Millisecond
+	// Polling, unlike a watch, follows renames and the swapped links of a Kubernetes volume.
+	pollInterval = 500 * time.Millisecond
 )
 
 // File is the last good content of a plain_acl.yml.
 type File struct {
-	path    string
-	logger  *slog.Logger
-	listing atomic.Pointer[acl.Listing]
+	path       string
+	whitelists bool
+	logger     *slog.Logger
+	listing    atomic.Pointer[acl.Listing]
 
-	// These are Refresh's alone.
+	// These are Follow's alone.
 	seen, judged []byte
 	problem      string // the last one logged
 }
 
-// Open reads the file, which must be good.
-func Open(path string, logger *slog.Logger) (*File, error) {
-	f := &File{path: path, logger: logger}
+// Open reads the file, which must be good. Without whitelists, which ACL 2.0 does not
+// take over, no address spares a client its signature.
+func Open(path string, whitelists bool, logger *slog.Logger) (*File, error) {
+	f := &File{path: path, whitelists: whitelists, logger: logger}
 	text, err := f.read()
 	if err != nil {
 		return nil, err
@@ -44,9 +46,23 @@ func Open(path string, logger *slog.Logger) (*File, error) {
 // Listing returns the accounts that are in force.
 func (f *File) Listing() *acl.Listing { return f.listing.Load() }
 
-// Refresh takes up a change once two calls in a row have seen it, since a file that is
+// Follow reloads the file when it changes, until ctx ends.
+func (f *File) Follow(ctx context.Context) {
+	ticker := time.NewTicker(pollInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			f.refresh()
+		}
+	}
+}
+
+// refresh takes up a change once two calls in a row have seen it, since a file that is
 // half written may lack its denials. A broken file leaves the old rules in force.
-func (f *File) Refresh() {
+func (f *File) refresh() {
 	text, err := f.read()
 	if err == nil {
 		settled := bytes.Equal(text, f.seen)
@@ -71,6 +87,12 @@ func (f *File) load(text []byte) error {
 	listing, err := Parse(text)
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.path, err)
+	}
+	if !f.whitelists {
+		listing.Trusted = nil
+		for _, account := range listing.Accounts {
+			account.Unsigned = nil
+		}
 	}
 	f.listing.Store(listing)
 	return nil

@@ -25,6 +25,7 @@ type Table struct {
 	mu      sync.RWMutex
 	byName  map[string]*wire.GroupConfig
 	version wire.DataVersion
+	limit   int // 0 for none
 }
 
 // NewTable returns an empty table, made at the given time in ms.
@@ -61,8 +62,17 @@ func (t *Table) All() wire.GroupTable {
 	return all
 }
 
+// Limit refuses new groups beyond so many. Set it before any update.
+func (t *Table) Limit(most int) { t.limit = most }
+
 // Put creates or changes a group.
-func Put(tx *store.Tx, config wire.GroupConfig) error {
+func (t *Table) Put(tx *store.Tx, config wire.GroupConfig) error {
+	t.mu.RLock()
+	count, isNew := len(t.byName), t.byName[config.Name] == nil
+	t.mu.RUnlock()
+	if isNew && t.limit > 0 && count >= t.limit {
+		return wire.Errorf(wire.SystemError, "cannot create the group %.130q: this broker has %d, and its maxGroups is %d; delete some or raise it", config.Name, count, t.limit)
+	}
 	encoded := wire.Marshal(config)
 	if err := message.CheckGroupName(config.Name); err != nil {
 		return wire.Errorf(wire.BadParameter, "%v", err)
@@ -81,7 +91,7 @@ func (t *Table) Ensure(tx *store.Tx, name []byte) (*wire.GroupConfig, error) {
 	if config := t.Find(name); config != nil {
 		return config, nil
 	}
-	err := Put(tx, wire.DefaultGroup(string(name)))
+	err := t.Put(tx, wire.DefaultGroup(string(name)))
 	return t.Find(name), err
 }
 

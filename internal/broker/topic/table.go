@@ -42,6 +42,7 @@ type Table struct {
 	lastID   store.TopicID
 	version  wire.DataVersion
 	observer Observer
+	limit    limit
 	// deleted has names that consumers may still know under an older id, with the
 	// groups that were reading each.
 	deleted   map[string][]string
@@ -111,11 +112,14 @@ func (t *Table) Put(tx *store.Tx, config wire.TopicConfig) (*Topic, error) {
 	t.mu.RLock()
 	old, id := t.byName[config.Name], t.lastID+1
 	readers, wasDeleted := t.deleted[config.Name]
+	full := t.limit.admit(config.Name)
 	t.mu.RUnlock()
 	if old != nil {
 		if id = old.ID; reflect.DeepEqual(old.TopicConfig, config) {
 			return old, nil
 		}
+	} else if full != nil {
+		return nil, full
 	}
 	err := write(tx, id, config)
 	if err == nil && wasDeleted && t.recreated != nil {
@@ -177,6 +181,8 @@ func (t *Table) Apply(e store.Entry) error {
 func (t *Table) add(topic *Topic) {
 	if old := t.byName[topic.Name]; old != nil {
 		delete(t.byID, old.ID)
+	} else {
+		t.limit.note(topic.Name, 1)
 	}
 	delete(t.deleted, topic.Name)
 	t.byName[topic.Name], t.byID[topic.ID], t.lastID = topic, topic, max(t.lastID, topic.ID)
@@ -186,6 +192,7 @@ func (t *Table) remove(id store.TopicID, readers []string) {
 	if old := t.byID[id]; old != nil {
 		delete(t.byID, id)
 		delete(t.byName, old.Name)
+		t.limit.note(old.Name, -1)
 		if len(t.deleted) >= maxDeleted {
 			clear(t.deleted)
 		}

@@ -16,9 +16,9 @@ type Dialer struct {
 	Base remoting.Dialer
 	// Secret, if set, is proved by both sides.
 	Secret *Secret
-	// Foreign lets the peer be one that knows of no secret, such as RocketMQ's name
-	// server. It is then dialed as if there were none.
-	Foreign bool
+	// Foreign, if set, lets the peer be one that knows of no secret, such as RocketMQ's
+	// name server, and hears of each. Such a peer is dialed as if there were no secret.
+	Foreign func(address string)
 	// TLS, if set, is used where the secret is not.
 	TLS *tls.Config
 }
@@ -29,13 +29,16 @@ func (d Dialer) DialContext(ctx context.Context, network, address string) (net.C
 		return d.ordinary(ctx, network, address)
 	}
 	conn, err := d.member(ctx, network, address)
-	if !d.Foreign || !errors.Is(err, errNoSecret) {
+	if d.Foreign == nil || !errors.Is(err, errNoSecret) {
 		return conn, err
 	}
 	// A server that stops in mid-handshake looks foreign too. To ask again while the
 	// ordinary connection is open makes sure that both reach the same process.
 	ordinary, ordinaryErr := d.ordinary(ctx, network, address)
 	if conn, err = d.member(ctx, network, address); errors.Is(err, errNoSecret) {
+		if ordinaryErr == nil {
+			d.Foreign(address)
+		}
 		return ordinary, ordinaryErr
 	}
 	if ordinaryErr == nil {

@@ -1,0 +1,36 @@
+package broker
+
+import (
+	"cmp"
+
+	"github.com/apogee-mq/apogee/internal/acl"
+	"github.com/apogee-mq/apogee/internal/broker/group"
+	"github.com/apogee-mq/apogee/internal/broker/topic"
+	"github.com/apogee-mq/apogee/internal/broker/user"
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// Security says who may do what, and how much. Its zero value allows everything.
+type Security struct {
+	Guard                *acl.Guard
+	MaxTopics, MaxGroups int
+	// NameServerDialer, if set, reaches the name servers, which may be RocketMQ's.
+	NameServerDialer remoting.Dialer
+}
+
+func (s Security) newDirectory() user.Directory {
+	return user.Directory{Table: user.NewTable(), Guard: cmp.Or(s.Guard, new(acl.Guard))}
+}
+
+// limit spares the built-in topics, without which a master could not start.
+func (s Security) limit(c Config, topics *topic.Table, groups *group.Table) {
+	topics.Limit(s.MaxTopics, wire.TemplateTopic, topic.AbandonedName,
+		c.Identity.Cluster, c.Identity.Name, c.Identity.Cluster+"_REPLY_TOPIC", c.Messaging.TraceTopic)
+	groups.Limit(s.MaxGroups)
+}
+
+// screen is a remoting.Screen.
+func (h *host) screen(conn *remoting.Conn) func(*wire.Command) error {
+	return nil
+}

@@ -1,0 +1,160 @@
+package user
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/apogee-mq/apogee/internal/acl"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	maxUsers      = 10_000
+	maxNameSize   = 255
+	maxRecordSize = 1 << 20
+)
+
+// Directory is the users as an operator sees them: those in the log, and the initial
+// ones that the log has not replaced. mqadmin sends each change to every replica, and
+// slaves pass it on, so a change that has been made already succeeds.
+type Directory struct {
+	Table *Table
+	Guard *acl.Guard
+}
+
+func (d Directory) get(name string) (record, bool) {
+	if r, ok := d.Table.get(name); ok {
+		return r, true
+	}
+	return d.initial(name)
+}
+
+func (d Directory) initial(name string) (record, bool) {
+	for _, account := range d.Guard.Initial {
+		if account.Name == name {
+			return record{User: wire.User{Name: name, Password: string(account.Secret), Type: super, Status: enable}}, true
+		}
+	}
+	return record{}, false
+}
+
+func (d Directory) all() []record {
+	records := d.Table.records()
+	for _, account := range d.Guard.Initial {
+		if r, _ := d.initial(account.Name); d.Table.Find([]byte(r.Name)) == nil {
+			records = append(records, r)
+		}
+	}
+	slices.SortFunc(records, byName)
+	return slices.CompactFunc(records, func(a, b record) bool { return a.Name == b.Name })
+}
+
+// editable refuses an account of the file, which a user in the log would not replace.
+func (d Directory) editable(name string) error {
+	if d.Guard.Listing().Accounts[name] != nil {
+		return fmt.Errorf("%s is an account of plain_acl.yml; change it there", name)
+	}
+	return nil
+}
+
+func (d Directory) existing(name string) (record, error) {
+	r, ok := d.get(name)
+	err := d.editable(name)
+	if err == nil && !ok {
+		err = fmt.Errorf("there is no user %.300q; create it with mqadmin createUser", name)
+	}
+	return r, err
+}
+
+func (d Directory) put(tx *store.Tx, r record) error {
+	encoded := wire.Marshal(r)
+	old, exists := d.get(r.Name)
+	switch {
+	case exists && bytes.Equal(encoded, wire.Marshal(old)):
+		return nil
+	case len(encoded) > maxRecordSize:
+		return fmt.Errorf("the user and its rules would have %d bytes, and the limit is %d; cover names by a prefix, as in Topic:shop-*", len(encoded), maxRecordSize)
+	case !exists && d.Table.count() >= maxUsers:
+		return fmt.Errorf("there are %d users, which is the limit; delete some", maxUsers)
+	}
+	return tx.Append(kindUser, encoded)
+}
+
+// Create creates a user.
+func (d Directory) Create(tx *store.Tx, user wire.User) error {
+	r, err := record{User: wire.User{Name: user.Name}}.with(user)
+	old, exists := d.get(r.Name)
+	switch {
+	case err != nil:
+		return err
+	case r.Name == "" || len(r.Name) > maxNameSize || strings.TrimSpace(r.Name) != r.Name || strings.ContainsFunc(r.Name, func(c rune) bool { return !unicode.IsPrint(c) }):
+		return fmt.Errorf("a user's name needs 1 to %d bytes of printable text, with no space at either end", maxNameSize)
+	case r.Password == "":
+		return fmt.Errorf("the user %s needs a password", r.Name)
+	case exists && old.User != r.User:
+		return fmt.Errorf("the user %s exists already; change it with mqadmin updateUser", r.Name)
+	case exists:
+		return nil
+	}
+	if err := d.editable(r.Name); err != nil {
+		return err
+	}
+	return d.put(tx, r)
+}
+
+// Update changes the fields that user sets.
+func (d Directory) Update(tx *store.Tx, user wire.User) error {
+	r, err := d.existing(user.Name)
+	if err == nil {
+		r, err = r.with(user)
+	}
+	if err != nil {
+		return err
+	}
+	return d.put(tx, r)
+}
+
+// Delete deletes a user with its rules.
+func (d Directory) Delete(tx *store.Tx, name string) error {
+	if _, ok := d.initial(name); ok {
+		return fmt.Errorf("the broker's config names the user %s, and would bring it back; remove it there first, or disable it", name)
+	}
+	if _, ok := d.Table.get(name); ok {
+		return tx.Append(kindDropUser, []byte(name))
+	}
+	return d.editable(name)
+}
+
+// User returns a user, or nil.
+func (d Directory) User(name string) *wire.User {
+	if r, ok := d.get(name); ok {
+		return new(d.shown(r))
+	}
+	return nil
+}
+
+// Users returns those whose name contains filter.
+func (d Directory) Users(filter string) []wire.User {
+	users := []wire.User{}
+	for _, r := range d.all() {
+		if strings.Contains(r.Name, filter) {
+			users = append(users, d.shown(r))
+		}
+	}
+	return users
+}
+
+// shown has the password, which mqadmin copyUser needs, only where no one but an
+// administrator can ask, and never one that is in the config.
+func (d Directory) shown(r record) wire.User {
+	initial, _ := d.initial(r.Name)
+	exempt := slices.Concat(d.Guard.SkipSignature, d.Guard.SkipRules)
+	if !d.Guard.Authenticate || r.Password == initial.Password || slices.Contains(exempt, wire.GetUser) || slices.Contains(exempt, wire.ListUsers) {
+		r.Password = ""
+	}
+	return r.User
+}

@@ -1,0 +1,3 @@
+package user
+
+const kindUser, kindDropUser = 21, 22

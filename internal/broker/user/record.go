@@ -1,0 +1,117 @@
+package user
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apogee-mq/apogee/internal/acl"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// The words of RocketMQ's tools, as they spell them.
+const (
+	super, normal    = "Super", "Normal"
+	enable, disable  = "enable", "disable"
+	custom, fallback = "Custom", "Default"
+	allow, deny      = "Allow", "Deny"
+
+	subjectPrefix = "User:"
+)
+
+// record is a user with its rules, in the usual spelling.
+type record struct {
+	wire.User
+	Rules []rule `json:"rules,omitempty"`
+}
+
+// rule is the only one of its user for its policy and resource.
+type rule struct {
+	Policy string `json:"policy"`
+	wire.PolicyEntry
+}
+
+func (r rule) compare(other rule) int {
+	return cmp.Or(cmp.Compare(r.Policy, other.Policy), cmp.Compare(r.Resource, other.Resource))
+}
+
+// oneOf returns the usual spelling of a word, or absent if there is none.
+func oneOf(what, word, absent string, choices ...string) (string, error) {
+	word = cmp.Or(strings.TrimSpace(word), absent)
+	if i := slices.IndexFunc(choices, func(choice string) bool { return strings.EqualFold(choice, word) }); i >= 0 {
+		return choices[i], nil
+	}
+	return "", fmt.Errorf("the %s is %.40q; use %s", what, word, strings.Join(choices, " or "))
+}
+
+// with returns the record with the fields that change sets.
+func (r record) with(change wire.User) (record, error) {
+	var typeErr, statusErr error
+	r.Type, typeErr = oneOf("user type", change.Type, cmp.Or(r.Type, normal), normal, super)
+	r.Status, statusErr = oneOf("user status", change.Status, cmp.Or(r.Status, enable), enable, disable)
+	if strings.TrimSpace(change.Password) != "" {
+		r.Password = change.Password
+	}
+	return r, cmp.Or(typeErr, statusErr)
+}
+
+// newRule checks an entry, and respells it.
+func newRule(policy string, entry wire.PolicyEntry) (r rule, err error) {
+	r.PolicyEntry = entry
+	if r.Policy, err = oneOf("policy type", policy, custom, custom, fallback); err != nil {
+		return r, err
+	}
+	if r.Decision, err = oneOf("decision", entry.Decision, "", allow, deny); err != nil {
+		return r, err
+	}
+	parsed, err := r.parse()
+	r.Resource, r.Actions = parsed.String(), parsed.Actions.Names()
+	return r, err
+}
+
+func (r rule) parse() (parsed acl.Rule, err error) {
+	parsed.Deny, parsed.Fallback = r.Decision == deny, r.Policy == fallback
+	if parsed.Pattern, err = acl.ParsePattern(r.Resource); err != nil {
+		return parsed, err
+	}
+	if parsed.Actions, err = acl.ParseActions(r.Actions); err != nil {
+		return parsed, err
+	}
+	if parsed.Actions == 0 {
+		return parsed, errors.New("a rule needs an action")
+	}
+	if parsed.From, err = acl.ParseAddresses(strings.Join(r.SourceIPs, ",")); err == nil && len(r.SourceIPs) > 0 && len(parsed.From) == 0 {
+		err = errors.New("the source IP is blank; leave it out for a rule on every client")
+	}
+	return parsed, err
+}
+
+func (r record) account() (*acl.Account, error) {
+	account := &acl.Account{Name: r.Name, Secret: acl.Secret(r.Password), Admin: r.Type == super, Disabled: r.Status == disable}
+	for _, each := range r.Rules {
+		parsed, err := each.parse()
+		if err != nil {
+			return nil, err
+		}
+		account.Rules.Add(parsed)
+	}
+	return account, nil
+}
+
+// acl returns the rules whose resource contains filter.
+func (r record) acl(filter string) wire.ACL {
+	all := wire.ACL{Subject: subjectPrefix + r.Name}
+	for _, each := range r.Rules { // which are sorted
+		if !strings.Contains(each.Resource, filter) {
+			continue
+		}
+		if n := len(all.Policies); n == 0 || all.Policies[n-1].Type != each.Policy {
+			all.Policies = append(all.Policies, wire.Policy{Type: each.Policy})
+		}
+		last := &all.Policies[len(all.Policies)-1]
+		last.Entries = append(last.Entries, each.PolicyEntry)
+	}
+	return all
+}

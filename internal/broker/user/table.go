@@ -1,0 +1,119 @@
+// Package user keeps the users of ACL 2.0 and their rules. They are in the group's
+// log, so every replica has them.
+package user
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/apogee-mq/apogee/internal/acl"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// Table is the users that the log defines. It is a store.State.
+type Table struct {
+	mu     sync.RWMutex
+	byName map[string]*row
+}
+
+// row is replaced, never changed.
+type row struct {
+	record  record
+	account *acl.Account
+}
+
+// NewTable returns an empty table.
+func NewTable() *Table { return &Table{byName: map[string]*row{}} }
+
+// Find is an acl.Users.
+func (t *Table) Find(name []byte) *acl.Account {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if r := t.byName[string(name)]; r != nil {
+		return r.account
+	}
+	return nil
+}
+
+func (t *Table) get(name string) (record, bool) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if r := t.byName[name]; r != nil {
+		return r.record, true
+	}
+	return record{}, false
+}
+
+func (t *Table) count() int {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return len(t.byName)
+}
+
+func (t *Table) records() []record {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	records := make([]record, 0, len(t.byName))
+	for r := range maps.Values(t.byName) {
+		records = append(records, r.record)
+	}
+	return records
+}
+
+func byName(a, b record) int { return cmp.Compare(a.Name, b.Name) }
+
+// Apply implements store.State. A KindUser entry is a record in JSON, and a
+// KindDropUser entry a name.
+func (t *Table) Apply(e store.Entry) error {
+	switch e.Kind {
+	case kindUser:
+		var r record
+		if err := json.Unmarshal(e.Payload, &r); err != nil {
+			return err
+		}
+		return t.add(r)
+	case kindDropUser:
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.byName, string(e.Payload))
+	}
+	return nil
+}
+
+func (t *Table) add(r record) error {
+	account, err := r.account()
+	if err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.byName[r.Name] = &row{r, account}
+	return nil
+}
+
+// Snapshot implements store.State.
+func (t *Table) Snapshot() func() []byte {
+	records := t.records()
+	return func() []byte {
+		slices.SortFunc(records, byName)
+		return wire.Marshal(records)
+	}
+}
+
+// Restore implements store.State.
+func (t *Table) Restore(encoded []byte) error {
+	var records []record
+	if err := json.Unmarshal(encoded, &records); err != nil {
+		return err
+	}
+	for _, r := range records {
+		if err := t.add(r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
