@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"strings"
 
@@ -50,6 +51,23 @@ func showing(err error, print func() error) error {
 		return err
 	}
 	return errors.Join(print(), err)
+}
+
+// doToEach stops at the first failure, and shows the names that are done.
+func doToEach(show func(any, func(io.Writer) error) error, verb string, names []string, do func(name string) error) (err error) {
+	done := []string{}
+	for _, name := range names {
+		if err = do(name); err != nil {
+			break
+		}
+		done = append(done, name)
+	}
+	return errors.Join(err, show(map[string][]string{verb: done}, func(out io.Writer) (err error) {
+		for _, name := range done {
+			_, err = fmt.Fprintf(out, "%s is %s.\n", name, verb)
+		}
+		return err
+	}))
 }
 
 // parentCommand returns a command that only holds others.

@@ -41,10 +41,10 @@ func formatTime(t time.Time) string {
 	return t.Local().Format("2006-01-02T15:04:05")
 }
 
-// preview is the start of a body, for a table.
-func preview(body []byte) string {
+// preview is the start of a text, for a table.
+func preview[T string | []byte](whole T) string {
 	const width = 48
-	text := printable(string(body[:min(len(body), 8*width)]))
+	text := printable(string(whole[:min(len(whole), 8*width)]))
 	used, graphemes := 0, uniseg.NewGraphemes(text)
 	for graphemes.Next() {
 		if used += graphemes.Width(); used > width {

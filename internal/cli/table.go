@@ -11,7 +11,8 @@ import (
 // table aligns cells by their width on a terminal, which text/tabwriter gets wrong for
 // Chinese. A cell may hold anybody's text.
 type table struct {
-	rows [][]string
+	rows   [][]string
+	headed bool
 }
 
 // newTable starts a table. One without headings suits rows of a label and a value.
@@ -19,7 +20,7 @@ func newTable(headings ...string) *table {
 	if len(headings) == 0 {
 		return new(table)
 	}
-	return &table{rows: [][]string{headings}}
+	return &table{rows: [][]string{headings}, headed: true}
 }
 
 // add appends a row. An empty cell shows as "-", so that awk finds every column.
@@ -58,5 +59,28 @@ func (t *table) String() string {
 
 func (t *table) print(out io.Writer) error {
 	_, err := io.WriteString(out, t.String())
+	return err
+}
+
+// printOr prints a sentence in place of a table that has only its headings.
+func (t *table) printOr(out io.Writer, ifEmpty string) error {
+	if t.empty() {
+		_, err := fmt.Fprintln(out, ifEmpty)
+		return err
+	}
+	return t.print(out)
+}
+
+func (t *table) empty() bool { return len(t.rows) == 0 || len(t.rows) == 1 && t.headed }
+
+// printTables prints those that have rows, with blank lines between them.
+func printTables(out io.Writer, tables ...*table) error {
+	var texts []string
+	for _, t := range tables {
+		if !t.empty() {
+			texts = append(texts, t.String())
+		}
+	}
+	_, err := io.WriteString(out, strings.Join(texts, "\n"))
 	return err
 }

@@ -1,0 +1,182 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/apogee-mq/apogee/admin"
+)
+
+func deadLetterCommand() *cobra.Command {
+	return parentCommand("dlq", "List, export and redrive dead letters", deadLetterListCommand(), deadLetterExportCommand(), redriveCommand())
+}
+
+func addLetterFlags(cmd *cobra.Command, query *admin.DeadLetterQuery, limitHelp string) {
+	cmd.Flags().BoolVarP(&query.All, "all", "a", false, "include the letters that have been redriven")
+	cmd.Flags().StringSliceVar(&query.IDs, "id", nil, "only the letters with these `ids`, redriven or not")
+	cmd.Flags().Func("limit", limitHelp, setCount(&query.Limit))
+}
+
+func deadLetterListCommand() *cobra.Command {
+	const defaultLimit = 50
+	var query admin.DeadLetterQuery
+	cmd := &cobra.Command{
+		Use:     "list [GROUP]",
+		Aliases: []string{"ls"},
+		Short:   "List a group's dead letters, or the groups that have some",
+		Long: `List the messages that GROUP has given up on, and that have not been redriven. Without
+GROUP, count them for each group.`,
+		Example: "  apogee dlq list\n  apogee dlq list billing --limit 200",
+		Args:    argsAsInUse,
+	}
+	addLetterFlags(cmd, &query, fmt.Sprintf("list at most `N` (default %d)", defaultLimit))
+	show := addJSONFlag(cmd)
+	return runWithAdmin(cmd, func(ctx context.Context, client *admin.Client, args []string) error {
+		if len(args) == 0 {
+			if query.All || query.Limit > 0 || len(query.IDs) > 0 {
+				return errors.New("--all, --id and --limit select the letters of one group; name it")
+			}
+			return countDeadLetters(ctx, client, show)
+		}
+		limit := min(cmp.Or(query.Limit, defaultLimit), math.MaxInt-1)
+		query.Group, query.Limit = args[0], limit+1
+		var letters []admin.Message
+		err := client.DeadLetters(ctx, query, func(m admin.Message) error {
+			letters = append(letters, m)
+			return nil
+		})
+		if len(letters) > limit {
+			letters = letters[:limit]
+			defer fmt.Fprintln(cmd.ErrOrStderr(), "There are more; raise --limit, or export them.")
+		}
+		return showing(err, func() error {
+			return show(letters, func(out io.Writer) error {
+				t := newTable("DIED", "ID", "TOPIC", "FAILURES", "TAG", "KEYS", "BODY")
+				for _, m := range letters {
+					t.add(formatTime(m.StoredAt), m.ID, m.OriginalTopic, m.Retries, preview(m.Tag), previewKeys(m), preview(m.Body))
+				}
+				return t.printOr(out, args[0]+" has no dead letters to redrive.")
+			})
+		})
+	})
+}
+
+func countDeadLetters(ctx context.Context, client *admin.Client, show func(any, func(io.Writer) error) error) error {
+	type tally struct {
+		Group       string `json:"group"`
+		DeadLetters int64  `json:"deadLetters"`
+	}
+	var tallies []tally
+	t := newTable("GROUP", "DEAD")
+	groups, err := client.Groups(ctx)
+	for _, g := range groups {
+		if g.DeadLetters > 0 {
+			tallies = append(tallies, tally{g.Name, g.DeadLetters})
+			t.add(g.Name, g.DeadLetters)
+		}
+	}
+	return showing(err, func() error {
+		return show(tallies, func(out io.Writer) error { return t.printOr(out, "No group has dead letters to redrive.") })
+	})
+}
+
+func deadLetterExportCommand() *cobra.Command {
+	var query admin.DeadLetterQuery
+	cmd := &cobra.Command{
+		Use:   "export GROUP",
+		Short: "Write a group's dead letters as JSON Lines",
+		Long: `Write each dead letter that has not been redriven as a line of JSON, with its properties
+and its whole body: "body" if that is text, and otherwise "bodyBase64". The letters stay
+where they are.`,
+		Example: "  apogee dlq export billing --output billing.jsonl\n  apogee dlq export billing --all | jq -r .originalTopic | sort | uniq -c",
+		Args:    argsAsInUse,
+	}
+	addLetterFlags(cmd, &query, "write at most `N` (default: all)")
+	path := cmd.Flags().StringP("output", "o", "", "write to `FILE`, which must not exist (default: standard output)")
+	return runWithAdmin(cmd, func(ctx context.Context, client *admin.Client, args []string) error {
+		query.Group = args[0]
+		if *path == "" {
+			_, err := exportLetters(ctx, client, query, cmd.OutOrStdout())
+			return err
+		}
+		file, err := os.OpenFile(*path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600) // bodies may be secret
+		if err != nil {
+			return err
+		}
+		written, err := exportLetters(ctx, client, query, file)
+		if err = errors.Join(err, file.Close()); err != nil && written == 0 {
+			return errors.Join(err, os.Remove(*path))
+		}
+		if err != nil {
+			return fmt.Errorf("%s lacks some letters: %w", *path, err)
+		}
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s to %s.\n", counted(written, "dead letter"), *path)
+		return err
+	})
+}
+
+func exportLetters(ctx context.Context, client *admin.Client, query admin.DeadLetterQuery, to io.Writer) (written int, err error) {
+	out := bufio.NewWriter(to)
+	err = client.DeadLetters(ctx, query, func(m admin.Message) error {
+		written++
+		return printJSON(out, m, "")
+	})
+	return written, errors.Join(err, out.Flush())
+}
+
+func redriveCommand() *cobra.Command {
+	var query admin.DeadLetterQuery
+	cmd := &cobra.Command{
+		Use:   "redrive GROUP",
+		Short: "Hand dead letters to their group again, and to no other",
+		Long: `Hand a group's dead letters to it again, as retries. Other groups of the topic do not get
+them. Mend the consumer first.
+
+The letters stay stored until retention takes them, but are marked, so that the next
+redrive leaves them out. Those that you pick with --id are not marked.
+
+On Apogee a letter gets all its attempts anew. On RocketMQ it gets one more.`,
+		Example: `  apogee dlq redrive billing
+  apogee dlq redrive billing --limit 10 --yes
+  apogee dlq redrive billing --id 7F0000011F6A18B4AAC2563F1D2B0007`,
+		Args: argsAsInUse,
+	}
+	addLetterFlags(cmd, &query, "redrive at most `N` (default: all)")
+	dryRun := cmd.Flags().Bool("dry-run", false, "count the letters, and redrive none")
+	show, confirm := addJSONFlag(cmd), addYesFlag(cmd)
+	return runWithAdmin(cmd, func(ctx context.Context, client *admin.Client, args []string) error {
+		query.Group = args[0]
+		var result struct {
+			Selected int `json:"selected"`
+			Redriven int `json:"redriven"`
+		}
+		err := client.DeadLetters(ctx, query, func(admin.Message) error {
+			result.Selected++
+			return nil
+		})
+		if err != nil && !errors.Is(err, admin.ErrPartial) {
+			return err
+		}
+		text := fmt.Sprintf("%s has %s to redrive; nothing was changed.", query.Group, counted(result.Selected, "dead letter"))
+		if result.Selected > 0 && !*dryRun {
+			if err := confirm(fmt.Sprintf("Redrive %s to %s?", counted(result.Selected, "dead letter"), query.Group)); err != nil {
+				return err
+			}
+			query.Limit = result.Selected // no more than was agreed to
+			result.Redriven, err = client.Redrive(ctx, query)
+			text = fmt.Sprintf("Redrove %s to %s.", counted(result.Redriven, "dead letter"), query.Group)
+		}
+		return errors.Join(show(result, func(out io.Writer) error {
+			_, err := fmt.Fprintln(out, text)
+			return err
+		}), err)
+	})
+}

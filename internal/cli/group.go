@@ -1,0 +1,203 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/apogee-mq/apogee/admin"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+func groupCommand() *cobra.Command {
+	return parentCommand("group", "Show consumer groups' lag and members, and reset their offsets",
+		groupListCommand(), groupLagCommand(), groupMembersCommand(), groupResetCommand(), groupCreateCommand(), groupDeleteCommand())
+}
+
+func groupListCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List consumer groups, with their lag",
+		Long: `List consumer groups, running or not. LAG counts the stored messages beyond a group's
+offsets, whether its filter wants them or not. DEAD counts the dead letters that have not
+been redriven. READ/S is over the last minute.`,
+		Example: "  apogee group list\n  apogee group list --json | jq '.[] | select(.lag > 1000).name'",
+		Args:    argsAsInUse,
+	}
+	show := addJSONFlag(cmd)
+	return runWithAdmin(cmd, func(ctx context.Context, client *admin.Client, _ []string) error {
+		groups, err := client.Groups(ctx)
+		return showing(err, func() error {
+			return show(groups, func(out io.Writer) error {
+				t := newTable("GROUP", "STATE", "MEMBERS", "LAG", "READ/S", "DEAD", "TOPICS")
+				for _, g := range groups {
+					t.add(g.Name, stateOf(g), len(g.Members), lagOf(g, g.Lag), formatRate(g.ReadRate), g.DeadLetters, strings.Join(topicsOf(g), ","))
+				}
+				return t.printOr(out, "There are no consumer groups.")
+			})
+		})
+	})
+}
+
+func stateOf(g admin.Group) string {
+	switch {
+	case g.Disabled:
+		return "disabled"
+	case len(g.Members) == 0:
+		return "offline"
+	case g.Broadcasting:
+		return "broadcasting"
+	}
+	return "running"
+}
+
+// lagOf is empty for a group whose members keep their offsets to themselves.
+func lagOf(g admin.Group, lag int64) string {
+	if g.Broadcasting {
+		return ""
+	}
+	return fmt.Sprint(lag)
+}
+
+func topicsOf(g admin.Group) (topics []string) {
+	for _, s := range g.Subscriptions {
+		topics = append(topics, s.Topic)
+	}
+	for _, q := range g.Queues {
+		if !strings.HasPrefix(q.Topic, wire.RetryPrefix) {
+			topics = append(topics, q.Topic)
+		}
+	}
+	slices.Sort(topics)
+	return slices.Compact(topics)
+}
+
+func groupLagCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "lag GROUP",
+		Aliases: []string{"describe"},
+		Short:   "Show how far a group has read each queue",
+		Long: `Show a group's offset in each queue, whether it is running or not. READ UP TO is when the
+last message that it has read was stored. MEMBER is the client that reads the queue now.
+Clients store their offsets every few seconds, so they may be a little further.`,
+		Example: "  apogee group lag billing\n  apogee group lag billing --json | jq .lag",
+		Args:    argsAsInUse,
+	}
+	show := addJSONFlag(cmd)
+	return runWithAdmin(cmd, func(ctx context.Context, client *admin.Client, args []string) error {
+		g, err := client.Group(ctx, args[0])
+		return showing(err, func() error { return show(g, func(out io.Writer) error { return printLag(out, g) }) })
+	})
+}
+
+func printLag(out io.Writer, g admin.Group) error {
+	summary := newTable()
+	summary.add("Group", g.Name)
+	summary.add("State", stateOf(g))
+	summary.add("Members", len(g.Members))
+	summary.add("Subscribes to", formatSubscriptions(g.Subscriptions))
+	summary.add("Lag", lagOf(g, g.Lag))
+	summary.add("Read/s", formatRate(g.ReadRate))
+	summary.add("Dead letters", g.DeadLetters)
+	queues := newTable("TOPIC", "BROKER", "QUEUE", "OFFSET", "END", "LAG", "READ UP TO", "MEMBER")
+	for _, q := range g.Queues {
+		if q.End > 0 || !strings.HasPrefix(q.Topic, wire.RetryPrefix) {
+			queues.add(q.Topic, q.Broker, q.ID, q.Offset, q.End, q.Lag, formatTime(q.ReadUpTo), q.Member)
+		}
+	}
+	return printTables(out, summary, queues)
+}
+
+func formatSubscriptions(subscriptions []admin.Subscription) string {
+	var all []string
+	for _, s := range subscriptions {
+		if s.Expression != "*" {
+			s.Topic += " (" + s.Expression + ")"
+		}
+		all = append(all, s.Topic)
+	}
+	return strings.Join(all, ", ")
+}
+
+func groupMembersCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "members GROUP",
+		Short:   "List a group's connected consumers",
+		Long:    "List a group's connected consumers. QUEUES and SUBSCRIBES TO are what each says of itself.",
+		Example: "  apogee group members billing\n  apogee group members billing --json",
+		Args:    argsAsInUse,
+	}
+	show := addJSONFlag(cmd)
+	return runWithAdmin(cmd, func(ctx context.Context, client *admin.Client, args []string) error {
+		g, err := client.Group(ctx, args[0])
+		return showing(err, func() error {
+			return show(g.Members, func(out io.Writer) error {
+				t := newTable("CLIENT", "ADDRESS", "LANGUAGE", "VERSION", "BROKERS", "QUEUES", "SUBSCRIBES TO")
+				for _, m := range g.Members {
+					queues, subscriptions := "", ""
+					if m.Report != nil {
+						own := slices.DeleteFunc(slices.Clone(m.Report.Queues), func(q admin.Queue) bool { return strings.HasPrefix(q.Topic, wire.RetryPrefix) })
+						queues, subscriptions = fmt.Sprint(len(own)), formatSubscriptions(m.Report.Subscriptions)
+					} else if m.Silent {
+						subscriptions = "(it does not answer)"
+					}
+					t.add(m.ClientID, m.Address, m.Language, m.Version, strings.Join(m.Brokers, ","), queues, subscriptions)
+				}
+				return t.printOr(out, "No member of "+g.Name+" is connected.")
+			})
+		})
+	})
+}
+
+func groupCreateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "create NAME...",
+		Short: "Create consumer groups on every master",
+		Long: `Create each group on every master that lacks it. That is needed where
+autoCreateSubscriptionGroup is false, and to set a group's offsets before its first start.`,
+		Example: "  apogee group create billing",
+		Args:    argsAsInUse,
+	}
+	show := addJSONFlag(cmd)
+	return runWithAdmin(cmd, func(ctx context.Context, client *admin.Client, names []string) error {
+		return doToEach(show, "ready", names, func(name string) error { return client.CreateGroup(ctx, name) })
+	})
+}
+
+func groupDeleteCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "delete GROUP...",
+		Aliases: []string{"rm"},
+		Short:   "Delete consumer groups with their offsets, retries and dead letters",
+		Long: `Delete each group with its offsets, its retries and its dead letters. Its members must
+have stopped. Delete the groups that you no longer run: a filling disk keeps what they
+have not read.`,
+		Example: "  apogee group delete billing\n  apogee group delete test-1 test-2 --yes",
+		Args:    argsAsInUse,
+	}
+	show, confirm := addJSONFlag(cmd), addYesFlag(cmd)
+	return runWithAdmin(cmd, func(ctx context.Context, client *admin.Client, names []string) error {
+		names = slices.Compact(slices.Sorted(slices.Values(names)))
+		var losses []string
+		for _, name := range names {
+			g, err := client.Group(ctx, name)
+			if err != nil {
+				return err
+			}
+			if len(g.Members) > 0 {
+				return errors.New("the group " + name + " is running; stop its members first")
+			}
+			losses = append(losses, fmt.Sprintf("%s (%s, %s)", name, counted(g.Lag, "unread message"), counted(g.DeadLetters, "dead letter")))
+		}
+		if err := confirm("Delete " + strings.Join(losses, ", ") + "?"); err != nil {
+			return err
+		}
+		return doToEach(show, "deleted", names, func(name string) error { return client.DeleteGroup(ctx, name) })
+	})
+}
