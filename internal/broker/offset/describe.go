@@ -1,0 +1,26 @@
+package offset
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apogee-mq/apogee/internal/store"
+)
+
+// Describe puts the payload of a store.KindOffsets entry into words.
+func Describe(payload []byte, topicName func(store.TopicID) string) string {
+	var groups []string
+	for group, rows := range blocks(payload) {
+		var offsets []string
+		for row := range slices.Chunk(rows, rowSize) {
+			q, offset := decodeRow(row)
+			offsets = append(offsets, fmt.Sprintf("%s/%d=%d", topicName(q.Topic), q.ID, offset))
+		}
+		if slices.Sort(offsets); len(offsets) == 0 {
+			offsets = []string{"all deleted"}
+		}
+		groups = append(groups, group+": "+strings.Join(offsets, " "))
+	}
+	return strings.Join(groups, "; ")
+}

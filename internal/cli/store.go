@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/apogee-mq/apogee/internal/store"
+)
+
+func storeCommand() *cobra.Command {
+	return parentCommand("store", "Check or read the files of a stopped broker", storeVerifyCommand(), storeDumpCommand())
+}
+
+// runWithStore has cmd call run with the store that its argument names, and returns it.
+func runWithStore(cmd *cobra.Command, run func(context.Context, *store.Offline) error) *cobra.Command {
+	logDir := cmd.Flags().String("log-dir", "", "the broker's storePathCommitLog `DIR`, if it sets one")
+	cmd.Args = argsAsInUse
+	cmd.ValidArgsFunction = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		opened, err := store.OpenOffline(args[0], *logDir)
+		if err != nil {
+			return err
+		}
+		defer opened.Close()
+		return run(cmd.Context(), opened)
+	}
+	return cmd
+}
+
+func storeVerifyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify DIR",
+		Short: "Check every entry, snapshot and index of a store",
+		Long: `Read all of the store in DIR, a stopped broker's storePathRootDir or a copy of it. The
+command checks the checksums of entries, messages, snapshots and indexes, and that each
+queue's offsets follow one another. It changes no file.
+
+It exits with 1 if data is damaged or missing. What a start puts right by itself, such as
+a write that a crash left unfinished, is listed too, but is no failure.`,
+		Example: "  apogee store verify /var/lib/apogee/broker-a\n  apogee store verify ./backup --log-dir ./backup-log --json",
+	}
+	show := addJSONFlag(cmd)
+	return runWithStore(cmd, func(ctx context.Context, opened *store.Offline) error {
+		extent := opened.Extent()
+		bar := newProgressBar(cmd.ErrOrStderr(), extent.To-extent.From)
+		v, err := opened.Verify(ctx, func(position int64) { bar.set(position-extent.From, "verifying") })
+		if bar.clear(); err != nil {
+			return err
+		}
+		damaged := slices.ContainsFunc(v.Faults, func(f store.Fault) bool { return !f.Heals })
+		report := struct {
+			Intact bool `json:"intact"`
+			store.Verification
+		}{!damaged, v}
+		if err = show(report, func(out io.Writer) error { return printVerification(out, v, damaged) }); damaged {
+			err = cmp.Or(err, errReported)
+		}
+		return err
+	})
+}
+
+func printVerification(out io.Writer, v store.Verification, damaged bool) error {
+	summary := newTable()
+	summary.add("Store", v.ID)
+	summary.add("Last stop", map[bool]string{true: "in good order", false: "not in good order"}[v.Clean])
+	summary.add("Log", fmt.Sprintf("positions %s (%s)", v.Log, formatBytes(v.Log.To-v.Log.From)))
+	summary.add("Entries", v.Entries)
+	summary.add("Messages", v.Messages)
+	summary.add("Index files", v.Indexes)
+	faults := newTable("FILE", "POSITIONS", "PROBLEM")
+	for _, f := range v.Faults {
+		faults.add(f.File, ifKnown(f.Positions, store.Range.String), f.Problem)
+	}
+	verdict := newTable()
+	if v.MoreFaults > 0 {
+		verdict.add("And " + counted(v.MoreFaults, "more fault") + ".")
+	}
+	switch {
+	case damaged:
+		verdict.add("The store is damaged. A broker that starts on it repairs its log from a replica, if one has the data.")
+		verdict.add("Without a replica or a backup it serves all that lies around the damage.")
+	case len(v.Faults) > 0:
+		verdict.add("The data is intact, and the broker puts the rest right when it starts.")
+	default:
+		verdict.add("The store is intact.")
+	}
+	return printTables(out, summary, faults, verdict)
+}

@@ -1,0 +1,51 @@
+package store
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+)
+
+var kindNames = map[Kind]string{
+	kindRoll: "roll", kindEpoch: "epoch", kindTrim: "trim", kindMessage: "message", KindHeld: "held", KindCarried: "carried",
+	KindReleased: "released", KindTopic: "topic", KindDropTopic: "drop-topic", KindGroup: "group", KindDropGroup: "drop-group",
+	KindOffsets: "offsets", KindLoss: "loss", KindAccess: "access", kindSlaves: "slaves", KindHalf: "half", KindDecided: "decided",
+	KindTransactions: "transactions", KindRecall: "recall", KindLocks: "locks",
+}
+
+// KindName returns the word for a kind of entry.
+func KindName(kind Kind) string { return cmp.Or(kindNames[kind], fmt.Sprint("kind-", kind)) }
+
+// KindNames returns the words for all kinds, in order.
+func KindNames() []string { return slices.Sorted(maps.Values(kindNames)) }
+
+// InQueue reports whether an entry puts a message in a queue.
+func InQueue(e Entry) bool {
+	if e.Kind != kindMessage && e.Kind != KindReleased && e.Kind != KindDecided {
+		return false
+	}
+	topic, _ := CutTopicID(e.Payload)
+	return topic != 0
+}
+
+// DescribeOwn puts an entry about the log itself into words. It is empty for any other.
+func DescribeOwn(e Entry) string {
+	switch e.Kind {
+	case kindRoll:
+		return "the segment ends, at " + time.UnixMilli(int64(be.Uint64(e.Payload))).Format(time.RFC3339)
+	case kindEpoch:
+		return fmt.Sprintf("a master begins epoch %d", be.Uint64(e.Payload))
+	case kindTrim:
+		start, _ := decodeTrim(e.Payload)
+		return fmt.Sprintf("the log now starts at position %d", start)
+	case kindSlaves:
+		ids := []int64{}
+		for id := range slices.Chunk(e.Payload, 8) {
+			ids = append(ids, int64(be.Uint64(id)))
+		}
+		return fmt.Sprintf("the slaves that keep up are %v", ids)
+	}
+	return ""
+}

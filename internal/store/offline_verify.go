@@ -1,0 +1,127 @@
+package store
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/apogee-mq/apogee/internal/disk"
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/store/index"
+	"github.com/apogee-mq/apogee/internal/store/journal"
+)
+
+// maxFaults keeps the report on a ruined disk small.
+const maxFaults = 1000
+
+// Verification is the result of reading a whole store.
+type Verification struct {
+	ID ID `json:"id"`
+	// Clean says that the last broker to write to it stopped in good order.
+	Clean    bool    `json:"clean"`
+	Log      Range   `json:"log"`
+	Entries  int64   `json:"entries"`
+	Messages int64   `json:"messages"` // in queues
+	Indexes  int     `json:"indexFiles"`
+	Faults   []Fault `json:"faults"`
+	// MoreFaults counts those in the log that Faults has no room for.
+	MoreFaults int `json:"moreFaults,omitempty"`
+}
+
+type verifier struct {
+	Verification
+	log   *journal.Log
+	start int64
+	next  map[Queue]int64 // offsets, since the last damage
+}
+
+// Verify checks every entry, message, snapshot and index page. progress hears of positions.
+func (o *Offline) Verify(ctx context.Context, progress func(position int64)) (Verification, error) {
+	v := &verifier{log: o.log, start: o.start, next: map[Queue]int64{}, Verification: Verification{
+		ID: o.meta.id, Clean: o.meta.Run.Clean, Log: o.Extent(), Faults: append([]Fault{}, o.faults...),
+	}}
+	var err error
+	v.Log.To, err = o.Walk(0, func(e Entry) error {
+		if v.Entries++; v.Entries%1024 == 0 {
+			progress(e.Position)
+		}
+		if problem := v.check(e); problem != "" {
+			v.note(Range{From: e.Position, To: e.End()}, problem)
+		}
+		return ctx.Err()
+	}, func(damaged Range) {
+		clear(v.next)
+		v.note(damaged, "no entry here is intact, so what this range held is unreadable")
+	})
+	if err != nil {
+		return v.Verification, err
+	}
+	if v.start < v.Log.From {
+		v.Faults = append(v.Faults, Fault{
+			File: journal.SegmentPath(o.dirs.log, v.start), Positions: &Range{From: v.start, To: v.Log.From},
+			Problem: "this part of the log is missing, though retention has not taken it",
+		})
+	}
+	if err := v.checkTail(); err != nil {
+		return v.Verification, err
+	}
+	var damaged []string
+	v.Indexes, damaged, err = index.Verify(ctx, disk.ReadOnly, o.dirs.index, uint64(o.meta.id.salt()))
+	for _, path := range damaged {
+		v.Faults = append(v.Faults, Fault{File: path, Problem: "it is damaged; the broker rebuilds it from the log", Heals: true})
+	}
+	return v.Verification, err
+}
+
+func (v *verifier) note(where Range, problem string) {
+	if len(v.Faults) >= maxFaults {
+		v.MoreFaults++
+		return
+	}
+	v.Faults = append(v.Faults, Fault{File: v.log.Path(where.From), Positions: &where, Problem: problem})
+}
+
+// check looks for what no checksum of an entry can show: that it was wrong when written.
+func (v *verifier) check(e Entry) (problem string) {
+	if _, known := kindNames[e.Kind]; !known {
+		return fmt.Sprintf("the entry is of kind %d, which only a newer Apogee can read", e.Kind)
+	}
+	if e.Kind == kindTrim {
+		start, _ := decodeTrim(e.Payload)
+		v.start = max(v.start, start)
+	}
+	stored, ok := Unpack(e)
+	if !ok {
+		return ""
+	}
+	var r message.Record
+	if _, err := r.Decode(stored.Record); err != nil {
+		return "the message cannot be decoded: " + err.Error()
+	}
+	if InQueue(e) {
+		q := Queue{Topic: stored.Topic, ID: r.QueueID}
+		want, known := v.next[q]
+		if v.next[q], v.Messages = r.QueueOffset+1, v.Messages+1; known && want != r.QueueOffset {
+			return fmt.Sprintf("queue %d of %s has the offset %d where %d is next", r.QueueID, r.Topic, r.QueueOffset, want)
+		}
+	}
+	if message.Checksum(r.Body) != r.BodyCRC {
+		return "the message's body does not match its own checksum"
+	}
+	return ""
+}
+
+func (v *verifier) checkTail() error {
+	var (
+		reader journal.Reader
+		next   [journal.EnvelopeSize]byte
+	)
+	reader.Reset(v.log)
+	defer reader.Release()
+	err := reader.Read(next[:], v.Log.To)
+	if next != [journal.EnvelopeSize]byte{} {
+		v.Faults = append(v.Faults, Fault{
+			File: v.log.Path(v.Log.To), Problem: fmt.Sprintf("a crash left a write unfinished at position %d; a start cuts it off", v.Log.To), Heals: true,
+		})
+	}
+	return err
+}
