@@ -32,10 +32,14 @@ func Start(config Config, listeners ...net.Listener) (*Broker, error) {
 		stop(err)
 		return nil, err
 	}
-	run := h.prepareRole()
+	run, err := h.prepareRole()
+	if err != nil {
+		stop(err)
+		return nil, errors.Join(err, h.close())
+	}
 	h.registrar.Store(namesrv.StartRegistrar(namesrv.RegistrarConfig{
 		NameServers: config.NameServers, Interval: config.RegisterInterval, Dialer: config.Dialer, Logger: config.Logger,
-		Cluster: config.Identity.Cluster, BrokerName: config.Identity.Name, BrokerID: config.Identity.ID,
+		Cluster: config.Identity.Cluster, BrokerName: config.Identity.Name, BrokerID: h.id(),
 		Address: config.Identity.Address, ReplicationAddress: config.Replication.Address,
 		Topics: h.announcedTopics, Status: h.announcedStatus,
 	}))
@@ -51,14 +55,13 @@ func Start(config Config, listeners ...net.Listener) (*Broker, error) {
 // AwaitRegistration waits until the broker serves, and the name servers that can be
 // reached have its routes.
 func (b *Broker) AwaitRegistration(ctx context.Context) error {
-	select {
-	case <-b.host.standing().ready:
-		return b.host.registrar.Load().Await(ctx)
-	case <-b.ended:
-		return context.Cause(b.host.ctx)
-	case <-ctx.Done():
-		return ctx.Err()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(b.host.ctx, func() { cancel(context.Cause(b.host.ctx)) })()
+	if !b.host.awaitState(ctx, wire.Leading, wire.Following, wire.Detached) {
+		return context.Cause(ctx)
 	}
+	return b.host.registrar.Load().Await(ctx)
 }
 
 // Status describes the broker.

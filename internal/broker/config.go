@@ -24,9 +24,7 @@ type Config struct {
 	// Settings answers operators who read or change the config. It may be nil.
 	Settings Settings
 
-	NameServers []string
-	// ParseNameServers reads the list as an operator writes it.
-	ParseNameServers func(string) ([]string, error)
+	NameServers      []string
 	RegisterInterval time.Duration
 	IdleTimeout      time.Duration
 	Dialer           remoting.Dialer
@@ -37,7 +35,8 @@ type Config struct {
 type Identity struct {
 	Cluster string
 	Name    string
-	ID      int64 // 0 for the master
+	// ID is 0 for the master. Under a controller it is the one to ask for, if above 0.
+	ID int64
 	// Address is the host:port that clients are told to dial.
 	Address string
 	// StoreHost is Address resolved, for message records and ids.
@@ -61,6 +60,8 @@ type Messaging struct {
 
 // Replication says how a broker works with the others of its group.
 type Replication struct {
+	// Controllers, if there are any, elect the master. Every replica then has a master's settings.
+	Controllers []string
 	// Listener takes a master's slaves, who are told to dial Address. It may be nil.
 	Listener    net.Listener
 	Address     string

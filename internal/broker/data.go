@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/broker/access"
@@ -31,6 +32,8 @@ type data struct {
 	locks        *group.Locks
 	access       *access.Rules
 	traffic      *stats.Table // in memory alone
+
+	close func() error
 }
 
 func openData(config Config, members *group.Members, lot *pull.Lot) (d *data, err error) {
@@ -38,7 +41,7 @@ func openData(config Config, members *group.Members, lot *pull.Lot) (d *data, er
 	d = &data{
 		topics: topic.NewTable(now), groups: group.NewTable(now), offsets: offset.NewTable(), losses: offset.NewLosses(config.Store.Now),
 		schedule: timer.NewSchedule(), transactions: txn.NewTable(), locks: group.NewLocks(time.Now),
-		access: access.NewRules(config.Closed, config.Identity.ID == 0), traffic: stats.NewTable(time.Now()),
+		access: access.NewRules(config.Closed, config.Identity.ID == 0 || len(config.Replication.Controllers) > 0), traffic: stats.NewTable(time.Now()),
 	}
 	config.Store.Following = true // a master, too, until it has restored
 	d.store, err = store.Open(config.Store, store.Features{
@@ -51,6 +54,7 @@ func openData(config Config, members *group.Members, lot *pull.Lot) (d *data, er
 		Undecided: d.transactions.Undecided, IsUndecided: d.transactions.IsUndecided,
 		Grown: lot.Wake,
 	})
+	d.close = sync.OnceValue(d.store.Close)
 	return d, err
 }
 

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,8 +12,9 @@ import (
 )
 
 const (
-	maxForwarded   = 4096
-	forwardTimeout = 2500 * time.Millisecond // clients wait 3 s
+	maxForwarded      = 16 << 10
+	maxForwardedBytes = 64 << 20
+	forwardTimeout    = 2500 * time.Millisecond // clients wait 3 s
 )
 
 // forwarded are the requests that change or read what only the master knows for sure.
@@ -21,70 +23,80 @@ var forwarded = []wire.Code{
 	wire.ViewMessage, wire.QueryMessages, // whose answers name the master
 }
 
-// forwarder passes requests from a slave to its master. For up to 30 s after a
-// master's return, clients' routes still show the slave in its place.
+// forwardedSends come to a slave only if it has been the master, so only under a controller.
+var forwardedSends = []wire.Code{wire.Send, wire.SendV2, wire.SendBatch, wire.Recall}
+
+// forwarder passes requests from a slave to its master. For up to 30 s after a group
+// gets a master, clients' routes still show another replica in its place.
 type forwarder struct {
 	dialer remoting.Dialer
-	master atomic.Pointer[string] // empty while the slave is not linked
-	slots  chan struct{}
-	queue  chan forwarding
+	// linked is the master that the slave follows, and elected the one that the controller
+	// has named. Either may be nil.
+	linked, elected atomic.Pointer[string]
+	count, bytes    atomic.Int64 // of the requests under way
+	queue           chan forwarding
 }
 
 type forwarding struct {
 	req    *wire.Command
 	client *remoting.Conn
+	master string
+	due    time.Time
 }
 
 func newForwarder(dialer remoting.Dialer) *forwarder {
-	f := &forwarder{dialer: dialer, slots: make(chan struct{}, maxForwarded), queue: make(chan forwarding, maxForwarded)}
-	f.aim("")
-	return f
+	return &forwarder{dialer: dialer, queue: make(chan forwarding, maxForwarded)}
 }
 
-func (f *forwarder) aim(master string) { f.master.Store(&master) }
+// take reports whether a request is the master's to answer, and passes it on if so.
+func (f *forwarder) take(client *remoting.Conn, req *wire.Command) bool {
+	master := f.linked.Load()
+	if master == nil || !slices.Contains(forwarded, req.Code) {
+		if master = f.elected.Load(); master == nil || !slices.Contains(forwardedSends, req.Code) {
+			return false
+		}
+	}
+	next := forwarding{req, client, *master, time.Now().Add(forwardTimeout)}
+	if count, bytes := f.count.Add(1), f.bytes.Add(int64(len(req.Body))); count > maxForwarded || bytes > maxForwardedBytes {
+		f.done(next)
+		next.refuse(errTooManyRequests)
+		return true
+	}
+	next.req = req.Clone()
+	next.req.SetForwarded()
+	f.queue <- next
+	return true
+}
 
-// wrap leaves the slave's own handlers for when it has no master.
-func (f *forwarder) wrap(own handlers) {
-	for _, code := range forwarded {
-		alone := own[code]
-		own[code] = func(s *session, req *wire.Command) error {
-			if *f.master.Load() == "" {
-				return alone(s, req)
+func (f *forwarder) done(next forwarding) {
+	f.count.Add(-1)
+	f.bytes.Add(-int64(len(next.req.Body)))
+}
+
+// run forwards until ctx ends.
+func (f *forwarder) run(ctx context.Context) {
+	var answering sync.WaitGroup
+	defer answering.Wait()
+	line := remoting.NewLine(f.dialer, "")
+	for {
+		select {
+		case <-ctx.Done():
+			line.Close()
+			return
+		case next := <-f.queue:
+			if line.Address() != next.master {
+				line.Close()
+				line = remoting.NewLine(f.dialer, next.master)
 			}
-			select {
-			case f.slots <- struct{}{}:
-				f.queue <- forwarding{req.Clone(), s.conn}
-			default:
-				forwarding{req, s.conn}.answer(nil, errTooManyRequests)
-			}
-			return nil
+			answering.Go(f.send(ctx, line, next)) // which sends here, so that requests keep their order
 		}
 	}
 }
 
-// start forwards until ctx ends, and returns a function that waits for that.
-func (f *forwarder) start(ctx context.Context) (wait func()) {
-	var running sync.WaitGroup
-	running.Go(func() {
-		link := masterLink{dialer: f.dialer}
-		defer link.close()
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case next := <-f.queue:
-				finish := f.send(ctx, &link, next) // here, so that commits keep their order
-				running.Go(finish)
-			}
-		}
-	})
-	return running.Wait
-}
-
-func (f *forwarder) send(ctx context.Context, link *masterLink, next forwarding) (finish func()) {
-	ctx, cancel := context.WithTimeout(ctx, forwardTimeout)
+func (f *forwarder) send(ctx context.Context, line *remoting.Line, next forwarding) (finish func()) {
+	ctx, cancel := context.WithDeadline(ctx, next.due)
 	var await func(context.Context) (*wire.Command, error)
-	conn, err := link.connect(ctx, *f.master.Load())
+	conn, err := line.Connect(ctx)
 	if err == nil && next.req.IsOneWay() {
 		conn.Notify(next.req)
 	} else if err == nil {
@@ -92,54 +104,33 @@ func (f *forwarder) send(ctx context.Context, link *masterLink, next forwarding)
 	}
 	return func() {
 		defer cancel()
-		var resp *wire.Command
-		if await != nil {
-			resp, err = await(ctx)
-		}
-		<-f.slots
-		if !next.req.IsOneWay() {
-			next.answer(resp, err)
+		defer f.done(next)
+		if err != nil {
+			next.refuse(err)
+		} else if await != nil {
+			resp, err := await(ctx)
+			if err != nil {
+				conn.Close() // TCP alone would be slow to notice that a partition has healed
+			}
+			next.relay(resp, err)
 		}
 	}
 }
 
-func (f forwarding) answer(resp *wire.Command, err error) {
+func (f forwarding) relay(resp *wire.Command, err error) {
 	switch {
 	case err == nil:
 		resp.Opaque, resp.Encoding = f.req.Opaque, f.req.Encoding
 		f.client.Respond(resp)
-	case f.req.Code != wire.QueryOffset: // to which a 4.x client takes any error for "none"
-		f.client.Respond(f.req.Response().Fail(wire.Errorf(wire.Unavailable, "this slave cannot reach its master: %v", err)))
+	case slices.Contains(forwardedSends, f.req.Code):
+		f.client.Close() // no code says that a message may or may not be stored
+	default:
+		f.refuse(err)
 	}
 }
 
-// masterLink is a connection that is dialed when it is needed.
-type masterLink struct {
-	dialer  remoting.Dialer
-	address string
-	conn    *remoting.Conn
-}
-
-func (l *masterLink) connect(ctx context.Context, address string) (_ *remoting.Conn, err error) {
-	if l.conn != nil && l.address == address {
-		select {
-		case <-l.conn.Done():
-		default:
-			return l.conn, nil
-		}
-	}
-	l.close()
-	if address == "" {
-		return nil, wire.Errorf(wire.Unavailable, "the link has just been lost")
-	}
-	l.address = address
-	l.conn, err = remoting.Dial(ctx, l.dialer, address, nil)
-	return l.conn, err
-}
-
-func (l *masterLink) close() {
-	if l.conn != nil {
-		l.conn.Close()
-		l.conn = nil
+func (f forwarding) refuse(cause error) {
+	if f.req.Code != wire.QueryOffset { // to which a 4.x client takes any error for "none"
+		f.client.Respond(f.req.Response().Fail(wire.Errorf(wire.Unavailable, "this slave cannot reach its master: %v", cause)))
 	}
 }

@@ -7,62 +7,121 @@ import (
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
-// briefRecovery is how long after a recovery began requests wait for its end. Most
-// take milliseconds, and a refused heartbeat would not come again for 30 s.
+// briefRecovery is how long after a recovery or a change of role began requests wait for
+// its end. Most take milliseconds, and a refused heartbeat would not come again for 30 s.
 const briefRecovery = 1500 * time.Millisecond
 
-// gate is the session of a connection. It hands over to the service once there is one.
+// gate is a connection as the host sees it. It passes each request to the master, or to
+// the service of the moment, so that a connection outlasts a change of role.
 type gate struct {
 	host    *host
 	conn    *remoting.Conn
-	session *session
+	session *session // nil until it has been served
+	inside  bool     // admitted, until the end of this run of requests
+	// expecting is since when a slave has taken this broker for its master, wrongly so far.
+	expecting time.Time
 }
 
 func (h *host) gate(conn *remoting.Conn) remoting.Session { return &gate{host: h, conn: conn} }
 
 func (g *gate) Handle(req *wire.Command) {
-	if g.session != nil || g.enter(req.Code != wire.GetStatus) {
-		g.session.Handle(req)
+	if g.host.answerItself(g.conn, req) || g.pass(req) {
 		return
 	}
-	resp := req.Response()
-	switch req.Code {
-	case wire.QueryOffset, wire.GroupMembers:
-		g.conn.Close() // any error would make some client skip its backlog, or drop its queues
-		return
-	case wire.GetStatus:
-		resp.Body = wire.Marshal(g.host.status())
-	default:
-		resp.Fail(wire.Errorf(wire.Unavailable, "this broker is recovering: %s", g.host.standing().problem))
-	}
-	g.conn.Respond(resp)
-}
-
-func (g *gate) enter(mayWait bool) bool {
-	if now := g.host.standing(); now.state == wire.Recovering && mayWait {
+	g.Drained() // what is held back must not wait too
+	for {
+		now := g.host.standing()
+		if g.pass(req) {
+			return
+		}
+		since := now.since
+		if req.IsForwarded() && now.state != wire.Recovering { // its election may be on the way here
+			if g.expecting.IsZero() {
+				g.expecting = time.Now()
+			}
+			since = g.expecting
+		}
 		select {
-		case <-now.ready:
+		case <-now.changed:
 		case <-g.conn.Done():
-		case <-time.After(time.Until(now.since.Add(briefRecovery))):
+			return
+		case <-time.After(time.Until(since.Add(briefRecovery))):
+			g.refuse(req, now)
+			return
 		}
 	}
-	// If the service is replaced after this, the connection is closed first.
-	s := g.host.current.Load()
-	if g.host.standing().state == wire.Recovering || g.host.current.Load() != s {
+}
+
+// pass reports whether the request has been dealt with.
+func (g *gate) pass(req *wire.Command) bool {
+	h := g.host
+	if req.IsForwarded() { // and goes no further
+		if !h.leads.Load() {
+			return false
+		}
+		g.expecting = time.Time{}
+	} else if h.forwarder != nil && h.forwarder.take(g.conn, req) {
+		return true
+	}
+	if !g.inside && !g.enter() {
 		return false
 	}
-	g.session = s.sessions.open(g.conn)
+	g.session.Handle(req)
 	return true
 }
 
+func (g *gate) enter() bool {
+	if g.inside = g.session != nil && g.session.shared.admit(); g.inside {
+		return true
+	}
+	all := g.host.serving.Load()
+	if all == nil || !all.admit() {
+		return false
+	}
+	if g.session == nil {
+		g.session = newSession(g.conn)
+	}
+	g.session.join(all)
+	g.inside = true
+	return true
+}
+
+func (g *gate) refuse(req *wire.Command, now standing) {
+	switch {
+	case req.Code == wire.QueryOffset || req.Code == wire.GroupMembers:
+		g.conn.Close() // any error would make some client skip its backlog, or drop its queues
+	case now.state == wire.Recovering:
+		g.conn.Respond(req.Response().Fail(wire.Errorf(wire.Unavailable, "this broker is recovering: %s", now.problem)))
+	default:
+		g.conn.Respond(req.Response().Fail(wire.Errorf(wire.Unavailable, "the group is changing its master; try again")))
+	}
+}
+
 func (g *gate) Drained() {
-	if g.session != nil {
+	if g.inside {
 		g.session.Drained()
+		g.session.shared.release()
+		g.inside = false
 	}
 }
 
 func (g *gate) Closed() {
-	if g.session != nil {
+	if g.Drained(); g.session != nil {
 		g.session.Closed()
 	}
+}
+
+// answerItself serves the requests that need no open store.
+func (h *host) answerItself(conn *remoting.Conn, req *wire.Command) bool {
+	switch req.Code {
+	case wire.GetStatus:
+		resp := req.Response()
+		resp.Body = wire.Marshal(h.status())
+		conn.Respond(resp)
+	case wire.Handover, wire.Promote:
+		h.moveMaster(conn, req)
+	default:
+		return false
+	}
+	return true
 }

@@ -1,18 +1,26 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/apogee-mq/apogee/internal/broker/group"
+	"github.com/apogee-mq/apogee/internal/broker/pull"
 	"github.com/apogee-mq/apogee/internal/namesrv"
 	"github.com/apogee-mq/apogee/internal/remoting"
 	"github.com/apogee-mq/apogee/internal/replica"
 	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
+
+// retireWait is how long a change of role waits for clients that do not read, before
+// it closes every connection.
+const retireWait = 3 * time.Second
 
 // host holds what outlasts one opening of the store, and says whether clients are
 // served. Replication changes a store only while it is closed to them, and the
@@ -25,9 +33,18 @@ type host struct {
 
 	server    *remoting.Server
 	registrar atomic.Pointer[namesrv.Registrar]
-	master    *replica.Master // nil on a slave
-	forwarder *forwarder      // nil on a master
+	master    *replica.Master // nil on a fixed slave
+	forwarder *forwarder      // nil on a fixed master
+	elected   *elected        // nil without a controller
+	members   *group.Members
 	current   atomic.Pointer[service]
+	serving   atomic.Pointer[sessions] // nil while it recovers
+
+	leads   atomic.Bool
+	slaveID atomic.Int64
+	// frozen, if set, is what the name servers hear in place of the truth.
+	frozen atomic.Pointer[namesrv.Status]
+	moving sync.Mutex // held while an operator moves the master
 
 	mu  sync.Mutex
 	now standing
@@ -37,15 +54,24 @@ type host struct {
 type standing struct {
 	state   wire.ReplicaState
 	problem string
-	since   time.Time     // when it last began to recover
-	ready   chan struct{} // closed while it serves
+	since   time.Time     // when it last stopped serving
+	changed chan struct{} // closed when there is news for a request that waits
 }
 
 func newHost(ctx context.Context, fail context.CancelCauseFunc, config Config) *host {
-	h := &host{ctx: ctx, fail: fail, config: config,
-		now: standing{state: wire.Recovering, problem: "starting", since: time.Now(), ready: make(chan struct{})}}
+	h := &host{ctx: ctx, fail: fail, config: config, members: group.NewMembers(group.Parser{NoSQL: !config.Messaging.SQL}),
+		now: standing{state: wire.Recovering, problem: "starting", since: time.Now(), changed: make(chan struct{})}}
 	h.live.follow(&h.config)
+	h.members.Quiet = func(name string) bool { return h.current.Load().data.groups.Quiet(name) }
 	return h
+}
+
+// id returns the broker's id in routes.
+func (h *host) id() int64 {
+	if h.leads.Load() {
+		return wire.MasterID
+	}
+	return h.slaveID.Load()
 }
 
 func (h *host) standing() standing {
@@ -59,15 +85,18 @@ func (h *host) stand(state wire.ReplicaState, problem string) {
 	h.mu.Lock()
 	old := h.now
 	h.now.state, h.now.problem = state, problem
-	switch recovering, was := state == wire.Recovering, old.state == wire.Recovering; {
-	case recovering && !was:
-		h.now.since, h.now.ready = time.Now(), make(chan struct{})
-		h.registrar.Load().Refresh()
-	case was && !recovering:
+	recovering, was := state == wire.Recovering, old.state == wire.Recovering
+	if recovering && !was {
+		h.now.since = time.Now()
+	}
+	if recovering {
+		h.serving.Store(nil)
+	}
+	if recovering != was {
 		h.registrar.Load().Refresh() // before anyone can wait for it
-		close(h.now.ready)
 	}
 	h.mu.Unlock()
+	h.wakeGates()
 
 	switch {
 	case state == old.state && problem == old.problem:
@@ -78,21 +107,82 @@ func (h *host) stand(state wire.ReplicaState, problem string) {
 	}
 }
 
-func (h *host) open() error {
-	s, err := openService(h.config)
-	if err != nil {
-		return err
+func (h *host) wakeGates() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	close(h.now.changed)
+	h.now.changed = make(chan struct{})
+}
+
+// awaitState reports whether the broker came to be in one of the states before ctx ended.
+func (h *host) awaitState(ctx context.Context, states ...wire.ReplicaState) bool {
+	for now := h.standing(); !slices.Contains(states, now.state); now = h.standing() {
+		select {
+		case <-now.changed:
+		case <-ctx.Done():
+			return false
+		}
 	}
+	return true
+}
+
+func (h *host) open() error {
+	lot := pull.NewLot()
+	d, err := openData(h.config, h.members, lot)
+	if err == nil {
+		h.install(d, lot)
+	}
+	return err
+}
+
+func (h *host) install(d *data, lot *pull.Lot) {
+	s := newService(d, h.members, lot)
 	s.watch(func() { h.fail(errors.New("the store has stopped")) }) // closing it gives the cause
 	h.current.Store(s)
-	return nil
+}
+
+// retireService makes requests wait for the next service, and keeps their connections.
+func (h *host) retireService() {
+	h.mu.Lock()
+	if h.serving.Swap(nil) != nil {
+		h.now.since = time.Now()
+	}
+	h.mu.Unlock()
+	defer time.AfterFunc(retireWait, h.server.Disconnect).Stop()
+	_ = h.current.Load().quiesce() // offsets that cannot be written cost only duplicates
+}
+
+// renewService readies the open store to be served in another role.
+func (h *host) renewService() {
+	h.retireService()
+	old := h.current.Load()
+	h.install(old.data, old.lot)
+}
+
+func (h *host) closeStore() error {
+	s := h.current.Load()
+	_ = s.quiesce() // if that is yet to do, no client was served
+	return s.data.close()
+}
+
+// reopenQuietly builds the state anew from the log, once the service has retired.
+func (h *host) reopenQuietly(why string) error {
+	h.stand(wire.Recovering, why)
+	err := h.closeStore()
+	if err == nil {
+		err = h.open()
+	}
+	if err != nil {
+		h.fail(err)
+	}
+	return err
 }
 
 func (h *host) close() error {
 	if h.master != nil {
 		h.master.Close()
 	}
-	return h.current.Load().close()
+	return h.closeStore()
 }
 
 // The methods of replica.SlaveHost follow.
@@ -105,15 +195,7 @@ func (h *host) Reopen(why string, change func(*store.Store) error) error {
 	old := h.current.Load()
 	_ = old.quiesce() // offsets that cannot be written cost only duplicates
 	changeErr := change(old.data.store)
-	err := old.close()
-	if err == nil {
-		err = h.open()
-	}
-	if err != nil {
-		h.fail(err)
-		return err
-	}
-	return changeErr
+	return cmp.Or(h.reopenQuietly(why), changeErr)
 }
 
 func (h *host) Group(ctx context.Context) replica.Group {
@@ -131,9 +213,9 @@ func (h *host) Group(ctx context.Context) replica.Group {
 
 func (h *host) Waiting(problem string) {
 	if h.forwarder != nil {
-		h.forwarder.aim("")
+		h.forwarder.linked.Store(nil)
 	}
-	if h.master != nil || h.Store().Progress().Written == 0 {
+	if h.leads.Load() || h.Store().Progress().Written == 0 {
 		h.stand(wire.Recovering, problem)
 		return
 	}
@@ -141,7 +223,7 @@ func (h *host) Waiting(problem string) {
 }
 
 func (h *host) Linked(address string) {
-	h.forwarder.aim(address)
+	h.forwarder.linked.Store(&address)
 	h.serve(wire.Following, "")
 }
 

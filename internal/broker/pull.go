@@ -156,7 +156,7 @@ func (p *openPull) serve(mayBlock bool) {
 // group's offset moves on. One that waits already is not woken by unwanted messages.
 func (p *openPull) shouldWait(result pull.Result) bool {
 	idle := result.Status == pull.AtEnd || p.parked && result.Status == pull.Filtered && result.Next == result.End
-	return idle && time.Now().Before(p.deadline)
+	return idle && p.lot.IsOpen() && time.Now().Before(p.deadline)
 }
 
 func (p *openPull) offload() error { return p.session.jobs.add(func() { p.serve(true) }) }

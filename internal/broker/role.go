@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/apogee-mq/apogee/internal/broker/offset"
 	"github.com/apogee-mq/apogee/internal/broker/topic"
@@ -15,7 +16,7 @@ import (
 
 // prepareRole returns a function that plays the broker's part in its group until
 // the broker stops.
-func (h *host) prepareRole() (run func()) {
+func (h *host) prepareRole() (run func(), err error) {
 	c := h.config
 	config := replica.Config{
 		Cluster: c.Identity.Cluster, Group: c.Identity.Name, ID: c.Identity.ID, Address: c.Identity.Address,
@@ -24,17 +25,29 @@ func (h *host) prepareRole() (run func()) {
 		MaxLag:      c.Store.CommitTimeout * 3 / 4,
 		RestoreWait: c.Replication.RestoreWait, MasterAddress: c.Replication.MasterAddress, Dialer: c.Dialer, Logger: c.Logger,
 	}
-	if c.Identity.ID == 0 {
+	switch {
+	case len(c.Replication.Controllers) > 0:
+		if h.elected, err = newElected(h, config); err != nil {
+			return nil, err
+		}
+		h.forwarder, h.master = newForwarder(c.Dialer), replica.Listen(config, h.elected, c.Replication.Listener)
+		return func() { h.fail(h.elected.run()) }, nil
+	case c.Identity.ID == wire.MasterID:
+		h.leads.Store(true)
 		h.master = replica.Listen(config, h, c.Replication.Listener)
-		return func() { h.fail(h.lead()) }
+		return func() { h.fail(h.lead()) }, nil
 	}
+	h.slaveID.Store(c.Identity.ID)
 	h.forwarder = newForwarder(c.Dialer)
 	return func() {
-		defer h.forwarder.start(h.ctx)()
+		var forwarding sync.WaitGroup
+		defer forwarding.Wait()
+		forwarding.Go(func() { h.forwarder.run(h.ctx) })
 		replica.NewSlave(config, h).Run(h.ctx)
-	}
+	}, nil
 }
 
+// lead is a fixed master's part.
 func (h *host) lead() error {
 	for {
 		restored, err := h.master.Restore(h.ctx)
@@ -42,10 +55,12 @@ func (h *host) lead() error {
 			return err
 		}
 		d := h.current.Load().data
-		if err := d.takeCharge(*h.live.Load(), restored); err != nil {
+		// A commit point is recorded late, so acknowledged messages may lie beyond it.
+		keepsTail := !d.store.LastRun().Clean || restored.Shortened
+		if err := d.takeCharge(*h.live.Load(), charge{Restored: restored, keepsTail: keepsTail, lacksLocks: restored.Shortened}); err != nil {
 			return err
 		}
-		run := h.master.Lead(d.acceptOffsets)
+		run := h.master.Lead(d.acceptOffsets, nil)
 		h.serve(wire.Leading, "")
 		if run(h.ctx); h.ctx.Err() != nil {
 			return context.Cause(h.ctx)
@@ -56,26 +71,35 @@ func (h *host) lead() error {
 	}
 }
 
+// charge is what a master knows of its log when it starts to lead.
+type charge struct {
+	replica.Restored
+	sameEpoch  bool // it has only reopened its store
+	keepsTail  bool // it commits its whole log, with no slave's word
+	lacksLocks bool // the log may lack the last grants of queue locks
+}
+
 // takeCharge starts this master's epoch.
-func (d *data) takeCharge(config Config, restored replica.Restored) error {
+func (d *data) takeCharge(config Config, c charge) error {
 	if err := d.store.Lead(); err != nil {
 		return err
 	}
-	// A commit point is recorded late, so acknowledged messages may lie beyond it.
-	if last := d.store.LastRun(); !last.Clean || restored.Shortened {
+	if c.keepsTail {
 		d.store.SetQuorum(store.Quorum{})
 	}
-	d.locks.Resume(restored.Shortened) // even a synchronous master grants locks while it has no slave
+	d.locks.Resume(c.lacksLocks)
 	_, err := d.store.Update(func(tx *store.Tx) error {
-		if err := tx.StartEpoch(restored.Epoch); err != nil {
-			return err
+		if !c.sameEpoch {
+			if err := tx.StartEpoch(c.Epoch); err != nil {
+				return err
+			}
 		}
 		for _, orphan := range d.store.Orphans() {
 			if err := topic.Adopt(tx, orphan); err != nil {
 				return err
 			}
 		}
-		if err := d.guardReaders(tx, restored); err != nil {
+		if err := d.guardReaders(tx, c.Restored); err != nil {
 			return err
 		}
 		if err := d.access.Change(tx, nil, nil); err != nil {
@@ -126,8 +150,8 @@ func (h *host) steer(config *wire.GroupConfig, behind int64) (id int64) {
 	switch rules := &h.live.Load().Replication; {
 	case !rules.SlaveRead || behind <= rules.SlaveReadLag:
 		return 0
-	case h.master == nil:
-		return h.config.Identity.ID
+	case !h.leads.Load():
+		return h.id()
 	}
 	for _, slave := range h.master.Slaves() {
 		if slave.InSync && (id == 0 || slave.ID == config.SlowBrokerID) {

@@ -21,7 +21,7 @@ const (
 	scrubInterval     = 24 * time.Hour
 )
 
-// service is one opening of the store, with all that serves clients from it.
+// service is all that serves clients from one opening of the store, in one role.
 type service struct {
 	data    *data
 	members *group.Members
@@ -33,19 +33,12 @@ type service struct {
 	ctx      context.Context // ends when no more is to be served
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
-
-	closed func() error
 }
 
-func openService(config Config) (s *service, err error) {
-	s = &service{members: group.NewMembers(group.Parser{NoSQL: !config.Messaging.SQL}), lot: pull.NewLot()}
-	if s.data, err = openData(config, s.members, s.lot); err != nil {
-		return nil, err
-	}
-	s.members.Quiet = s.data.groups.Quiet
+func newService(d *data, members *group.Members, lot *pull.Lot) *service {
+	s := &service{data: d, members: members, lot: lot}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.closed = sync.OnceValue(s.data.store.Close)
-	return s, nil
+	return s
 }
 
 // watch calls failed if the store stops while it is in use.
@@ -70,12 +63,14 @@ func (h *host) serve(state wire.ReplicaState, problem string) {
 	if s.sessions == nil {
 		s.start(h)
 	}
+	h.serving.Store(s.sessions)
 	h.stand(state, problem)
 }
 
 func (s *service) start(h *host) {
 	c, d, registrar := h.config, s.data, h.registrar.Load()
-	s.leading = h.master != nil
+	s.leading, c.Identity.ID = h.leads.Load(), h.id()
+	s.lot.Open()
 	announcer{d, registrar}.start()
 	routes, spreader := routeWaiter{registrar}, newSpreader(c, registrar)
 	groups := groupPolicy{table: d.groups, topics: d.topics, live: &h.live, isSlave: !s.leading}
@@ -95,7 +90,6 @@ func (s *service) start(h *host) {
 	)
 	s.startUpkeep(c)
 	if !s.leading {
-		h.forwarder.wrap(s.sessions.handlers)
 		return
 	}
 
@@ -151,24 +145,19 @@ func (s *service) every(interval time.Duration, work func()) {
 	})
 }
 
-// quiesce ends all work for clients, whose connections must be closed, and writes
-// their last offsets.
+// quiesce ends all work for clients, and writes their last offsets. It waits for those
+// that do not read their responses, so close them first.
 func (s *service) quiesce() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.cancel()
-	s.running.Wait()
 	if s.sessions != nil {
-		s.sessions.wait()
+		s.sessions.retire()
 	}
+	s.running.Wait()
 	if !s.leading {
 		return nil
 	}
 	s.leading = false
 	return s.data.logOffsets()
-}
-
-func (s *service) close() error {
-	_ = s.quiesce() // if that is yet to do, no client was served
-	return s.closed()
 }

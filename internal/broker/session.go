@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"maps"
+	"sync"
 	"sync/atomic"
 
 	"github.com/apogee-mq/apogee/internal/broker/group"
@@ -27,6 +28,10 @@ type sessions struct {
 	workers  *workers
 	lastAcks atomic.Pointer[acks]
 	lasting  jobs // those that must outlive their connection
+
+	// door is read-locked by each connection while it handles a run of requests.
+	door    sync.RWMutex
+	retired bool
 }
 
 func newSessions(d *data, members *group.Members, lot *pull.Lot, families ...handlers) *sessions {
@@ -38,16 +43,24 @@ func newSessions(d *data, members *group.Members, lot *pull.Lot, families ...han
 	return all
 }
 
-func (all *sessions) open(conn *remoting.Conn) *session {
-	s := &session{shared: all, conn: conn, acks: acks{conn: conn, store: all.data.store, times: &all.data.traffic.PutTimes, last: &all.lastAcks}}
-	s.jobs = jobs{conn: conn, workers: all.workers}
-	s.client.Peer = conn
-	return s
+// admit reports whether requests may be handled. If so, release must follow.
+func (all *sessions) admit() bool {
+	if all.door.RLock(); all.retired {
+		all.door.RUnlock()
+		return false
+	}
+	return true
 }
 
-// wait waits for the work that closed sessions have left running.
-func (all *sessions) wait() {
-	all.lot.Wait()
+func (all *sessions) release() { all.door.RUnlock() }
+
+// retire admits no more requests, answers the pulls that wait, and waits for the work
+// under way. Only responses that wait for a commit may follow.
+func (all *sessions) retire() {
+	all.door.Lock()
+	all.retired = true
+	all.door.Unlock()
+	all.lot.Close()
 	all.workers.running.Wait()
 }
 
@@ -62,6 +75,19 @@ type session struct {
 	// These are the reader's alone.
 	acks       acks
 	properties []byte // scratch space for the message being sent
+}
+
+func newSession(conn *remoting.Conn) *session {
+	s := &session{conn: conn}
+	s.client.Peer = conn
+	return s
+}
+
+// join moves the session to a service, once any earlier one has retired.
+func (s *session) join(all *sessions) {
+	s.shared = all
+	s.acks = acks{conn: s.conn, store: all.data.store, times: &all.data.traffic.PutTimes, last: &all.lastAcks}
+	s.jobs = jobs{conn: s.conn, workers: all.workers}
 }
 
 func (s *session) Handle(req *wire.Command) {

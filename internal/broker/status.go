@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/namesrv"
@@ -22,14 +23,17 @@ func (h *host) status() wire.BrokerStatus {
 	}
 	s.PendingTimers, _ = d.schedule.Backlog()
 	s.OpenTransactions, _ = d.transactions.Backlog()
-	s.Conflicts = h.current.Load().members.Conflicts()
+	s.Conflicts = h.members.Conflicts()
 	if progress.Written > 0 {
 		s.StoreID = progress.ID.String()
 	}
 	if h.forwarder != nil {
-		s.Master = *h.forwarder.master.Load()
+		s.Master = *cmp.Or(h.forwarder.linked.Load(), new(string))
 	}
-	if h.master != nil {
+	if h.elected != nil {
+		s.Failover = h.elected.envoy.status()
+	}
+	if h.leads.Load() {
 		s.Synchronous, s.Slaves = h.config.Replication.Synchronous, h.master.Slaves()
 		if _, lacking := h.master.Quorum(); lacking != nil {
 			s.Problem = lacking.Error()
@@ -39,6 +43,9 @@ func (h *host) status() wire.BrokerStatus {
 }
 
 func (h *host) announcedStatus() namesrv.Status {
+	if frozen := h.frozen.Load(); frozen != nil {
+		return *frozen
+	}
 	progress := h.Store().Progress()
 	s := namesrv.Status{
 		Epoch: progress.Epoch, Position: progress.Committed,
@@ -47,7 +54,7 @@ func (h *host) announcedStatus() namesrv.Status {
 	if progress.Written > 0 {
 		s.StoreID = progress.ID.String()
 	}
-	if h.master != nil && h.config.Replication.Synchronous {
+	if h.leads.Load() && h.config.Replication.Synchronous {
 		// A successor insists on this much, so it must be what a slave has.
 		confirmed, _ := h.master.Quorum()
 		s.Position = min(s.Position, confirmed)

@@ -35,8 +35,7 @@ type Config struct {
 	FS     disk.FS
 	Dir    string
 	Dialer remoting.Dialer
-	// Serve starts the server, and may add checks to its config. The default is remoting.Serve.
-	Serve  func(remoting.ServerConfig, ...net.Listener) *remoting.Server
+	Screen remoting.Screen // may be nil
 	Logger *slog.Logger
 }
 
@@ -60,9 +59,6 @@ type Controller struct {
 // Start opens the controller's folder and serves on listener, which it owns once it has succeeded.
 func Start(config Config, listener net.Listener) (c *Controller, err error) {
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	if config.Serve == nil {
-		config.Serve = remoting.Serve
-	}
 	c = &Controller{config: config, groups: map[string]*watch{}, view: new(consensus.View), clock: 1,
 		news: make(chan struct{}, 1), undecided: make(chan struct{}, 1)}
 	c.node, err = consensus.Start(consensus.Config{
@@ -76,9 +72,9 @@ func Start(config Config, listener net.Listener) (c *Controller, err error) {
 	c.stop = stop
 	c.running.Go(func() { c.keepTime(ctx) })
 	c.running.Go(func() { c.keepDeciding(ctx) })
-	c.server = config.Serve(remoting.ServerConfig{
-		Open:        func(conn *remoting.Conn) remoting.Session { return &session{controller: c, conn: conn} },
-		IdleTimeout: idleTimeout, Logger: config.Logger,
+	c.server = remoting.Serve(remoting.ServerConfig{
+		Open:   func(conn *remoting.Conn) remoting.Session { return &session{controller: c, conn: conn} },
+		Screen: config.Screen, IdleTimeout: idleTimeout, Logger: config.Logger,
 	}, listener)
 	return c, nil
 }

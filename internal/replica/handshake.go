@@ -25,6 +25,7 @@ type hello struct {
 	ID            int64  `json:"id"`
 	Address       string `json:"address"`
 	// Process is random, and tells a slave that has redialed from a twin with its id.
+	// Under a controller it is the run.
 	Process string        `json:"process"`
 	Log     store.Summary `json:"log"`
 	// Offsets are those that consumers have committed to the slave alone.

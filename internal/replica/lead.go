@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -28,13 +27,12 @@ type leader struct {
 	*Master
 	store    *store.Store
 	offsets  func(Offsets)
+	rule     *commitRule
 	shippers atomic.Pointer[[]*shipper]
 	links    sync.WaitGroup
 
 	mu       sync.Mutex
 	visits   map[int64]*visit
-	set      syncSet
-	lacking  error
 	stopping bool
 }
 
@@ -49,21 +47,16 @@ type visit struct {
 
 // Lead sets the store's commit rule, and returns a function that serves the slaves
 // until ctx ends or a repair needs the store reopened. It hands on the offsets that
-// slaves have taken.
-func (m *Master) Lead(offsets func(Offsets)) (run func(context.Context)) {
+// slaves have taken. The term is nil without a controller.
+func (m *Master) Lead(offsets func(Offsets), term *Term) (run func(context.Context)) {
 	l := &leader{Master: m, store: m.host.Store(), offsets: offsets, visits: map[int64]*visit{}}
-	l.set = syncSet{minInSync: m.config.MinInSync, maxLag: m.config.MaxLag, slaves: map[int64]*progress{}}
+	l.rule = newCommitRule(l.store, m.config, term)
 	l.shippers.Store(new([]*shipper))
 	l.store.OnWritten(func() {
 		for _, s := range *l.shippers.Load() {
 			s.notify()
 		}
 	})
-	if m.config.Synchronous {
-		l.applyRule()
-	} else {
-		l.store.SetQuorum(store.Quorum{})
-	}
 	m.leader.Store(l)
 	return l.run
 }
@@ -76,12 +69,14 @@ func (l *leader) run(ctx context.Context) {
 	for !l.store.NeedsReopen() && !l.stuck() {
 		select {
 		case <-ctx.Done():
-			l.farewell()
+			if !errors.Is(context.Cause(ctx), ErrDeposed) {
+				l.farewell()
+			}
 			return
 		case a := <-l.arrivals:
 			l.links.Go(func() { l.serve(a) })
-		case now := <-ticker.C:
-			l.tick(now)
+		case <-ticker.C:
+			l.tick()
 		}
 	}
 }
@@ -94,12 +89,11 @@ func (l *leader) stuck() bool {
 	return lacking != nil && slices.ContainsFunc(damaged, func(r store.Range) bool { return r.To > l.store.Committed() })
 }
 
-func (l *leader) tick(now time.Time) {
+func (l *leader) tick() {
 	_, damage := l.store.Damage()
+	l.rule.tick()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.set.tick(l.store.Progress().Written, now)
-	l.applyRule()
 	for id, v := range l.visits {
 		if v.shipper == nil {
 			continue
@@ -107,36 +101,39 @@ func (l *leader) tick(now time.Time) {
 		if v.knownDamage != damage {
 			v.close() // repairs are exchanged at the start of a link
 		}
-		if inSync := l.set.slaves[id].inSync; inSync && !v.wasInSync {
+		inSync := l.rule.progressOf(id).inSync
+		if inSync && !v.wasInSync {
 			l.config.Logger.Info("a slave is in sync", "slave", id, "address", v.Address)
 		} else if !inSync && v.wasInSync {
 			l.config.Logger.Warn("a slave has fallen behind", "slave", id, "address", v.Address)
 		}
-		v.wasInSync = l.set.slaves[id].inSync
-	}
-}
-
-// applyRule needs the lock, which keeps the rules in order.
-func (l *leader) applyRule() {
-	if l.config.Synchronous {
-		q := l.set.quorum()
-		l.lacking = q.Lacking
-		l.store.SetQuorum(q)
+		v.wasInSync = inSync
 	}
 }
 
 func (l *leader) farewell() {
 	l.store.Flush()
-	end := l.store.Progress().Written
-	behind := func(s wire.SlaveStatus) bool { return s.InSync && s.Position < end }
-	for deadline := time.Now().Add(farewellWait); slices.ContainsFunc(l.Slaves(), behind) && time.Now().Before(deadline); {
-		time.Sleep(time.Millisecond)
+	ctx, cancel := context.WithTimeout(context.Background(), farewellWait)
+	defer cancel()
+	l.AwaitSlaves(ctx)
+}
+
+// AwaitSlaves waits until the slaves in sync have all that is written now, and reports
+// whether that came before ctx ended.
+func (m *Master) AwaitSlaves(ctx context.Context) bool {
+	end := m.host.Store().Progress().Written
+	for slices.ContainsFunc(m.Slaves(), func(s wire.SlaveStatus) bool { return s.InSync && s.Position < end }) {
+		if !sleep(ctx, time.Millisecond) {
+			return false
+		}
 	}
+	return true
 }
 
 // dismiss ends the links without noting that in the log, so that the next start
 // knows whom to expect.
 func (l *leader) dismiss() {
+	l.rule.freeze()
 	l.mu.Lock()
 	l.stopping = true
 	for _, v := range l.visits {
@@ -211,10 +208,7 @@ func (l *leader) converse(v *visit, own store.Summary) error {
 			l.offsets(Offsets{payload, f.position})
 			return nil
 		}
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.set.confirm(v.ID, f.position, time.Now())
-		l.applyRule()
+		l.rule.confirm(v.ID, f.position)
 		return nil
 	})
 }
@@ -229,7 +223,7 @@ func (l *leader) enrol(v *visit, from int64, told []store.Range) error {
 	l.mu.Lock()
 	v.shipper = newShipper(v.link, l.store, from, linger)
 	v.knownDamage = settledDamage(l.store, told)
-	l.set.join(v.ID, l.store.Progress().Written, time.Now())
+	l.rule.join(v.ID, v.Process)
 	l.mu.Unlock()
 	if err := l.recordSlaves(); err != nil {
 		return err
@@ -243,8 +237,7 @@ func (l *leader) release(v *visit) (followed bool) {
 	v.close()
 	l.mu.Lock()
 	delete(l.visits, v.ID)
-	l.set.leave(v.ID)
-	l.applyRule()
+	l.rule.leave(v.ID)
 	followed = v.shipper != nil && !l.stopping
 	l.mu.Unlock()
 	if followed {
@@ -257,7 +250,7 @@ func (l *leader) recordSlaves() error {
 	defer l.store.Flush()
 	_, err := l.store.Update(func(tx *store.Tx) error {
 		l.mu.Lock()
-		ids := slices.Sorted(maps.Keys(l.set.slaves))
+		ids := l.rule.followers()
 		shippers := make([]*shipper, len(ids))
 		for i, id := range ids {
 			shippers[i] = l.visits[id].shipper
@@ -279,7 +272,7 @@ func (m *Master) Slaves() []wire.SlaveStatus {
 	defer l.mu.Unlock()
 	var slaves []wire.SlaveStatus
 	for id, v := range l.visits {
-		p := cmp.Or(l.set.slaves[id], new(progress))
+		p := l.rule.progressOf(id)
 		slaves = append(slaves, wire.SlaveStatus{ID: id, Address: v.Address, Position: p.confirmed, InSync: p.inSync})
 	}
 	slices.SortFunc(slaves, func(a, b wire.SlaveStatus) int { return cmp.Compare(a.ID, b.ID) })
@@ -293,7 +286,5 @@ func (m *Master) Quorum() (confirmed int64, lacking error) {
 	if l == nil {
 		return 0, nil
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.set.confirmed, l.lacking
+	return l.rule.standing()
 }

@@ -50,7 +50,7 @@ func openPort(t *testing.T) *port {
 	p.must(p.store.Commit(func(tx *store.Tx) error { return tx.StartEpoch(0) }))
 	p.address = listener.Addr().String()
 	p.master = Listen(Config{Cluster: "east", Group: "a", Synchronous: true, MinInSync: 2, MaxLag: time.Minute, Logger: logger}, p, listener)
-	run, done := p.master.Lead(func(Offsets) {}), make(chan struct{})
+	run, done := p.master.Lead(func(Offsets) {}, nil), make(chan struct{})
 	go func() {
 		defer close(done)
 		run(t.Context())

@@ -31,6 +31,10 @@ type Config struct {
 	// These are a slave's.
 	MasterAddress string // empty means ask the name servers
 	Dialer        remoting.Dialer
+	// Run, under a controller, names this process and what it has kept of the log. Epoch
+	// is then that of the master to follow.
+	Run   func() string
+	Epoch uint64
 
 	Logger *slog.Logger
 }

@@ -15,6 +15,7 @@ const (
 	rivalWait = 6 * time.Second
 	// askTimeout bounds what a frozen name server adds to a start.
 	askTimeout = time.Second
+	mendWait   = 2 * time.Second
 )
 
 var errRestoring = errors.New("it is comparing its log with its slaves' before it leads")
@@ -161,4 +162,29 @@ func (r *restorer) result() Restored {
 // master's log does not have.
 func (h hello) offsetsFor(master store.Summary) (Offsets, bool) {
 	return Offsets{h.Offsets, h.Log.End}, len(h.Offsets) > 0 && common(h.Log, master) == h.Log.End
+}
+
+// Mend is Restore for a master that a controller has elected. Its log is long enough, so
+// it only asks as many slaves as it expects, briefly, to repair its damage.
+func (m *Master) Mend(ctx context.Context, expected int) {
+	ctx, cancel := context.WithTimeout(ctx, mendWait)
+	defer cancel()
+	r := restorer{Master: m, mended: map[int64]bool{}}
+	_ = replayRepairs(m.host) // a store that does not open again ends the broker
+	for own := m.host.Store().Summary(); len(own.Damaged) > 0 && len(r.mended) < expected; own = m.host.Store().Summary() {
+		select {
+		case <-ctx.Done():
+			return
+		case a := <-m.arrivals:
+			if r.mended[a.ID] || a.Log.ID != own.ID {
+				a.refuse(errRestoring, true)
+				continue
+			}
+			r.mended[a.ID] = true
+			stop := context.AfterFunc(ctx, a.close)
+			_ = r.take(a, own, false) // what is left can be repaired while it leads
+			stop()
+			a.close()
+		}
+	}
 }

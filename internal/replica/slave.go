@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/store"
@@ -31,16 +32,20 @@ type SlaveHost interface {
 
 // Slave follows a master.
 type Slave struct {
-	config  Config
-	host    SlaveHost
-	process string
+	config Config
+	host   SlaveHost
+	run    func() string
 
 	master string // the replication address that was last heard of
 }
 
 // NewSlave returns a slave that has not started.
 func NewSlave(config Config, host SlaveHost) *Slave {
-	return &Slave{config: config, host: host, process: rand.Text(), master: config.MasterAddress}
+	s := &Slave{config: config, host: host, run: config.Run, master: config.MasterAddress}
+	if s.run == nil {
+		s.run = sync.OnceValue(rand.Text)
+	}
+	return s
 }
 
 // Run follows whichever master the group has, until ctx ends.
@@ -57,9 +62,9 @@ func (s *Slave) Run(ctx context.Context) {
 		}
 		if !errors.Is(err, errRelink) {
 			s.host.Waiting(err.Error())
-			// Whoever leads next keeps the tail that no master has committed, so consumers
-			// who have nowhere else to go may have it.
-			if !s.ask(ctx).MasterServes {
+			// Without a controller, whoever leads next keeps the tail that no master has
+			// committed, so consumers who have nowhere else to go may have it.
+			if s.config.Run == nil && !s.ask(ctx).MasterServes {
 				s.host.Store().SetQuorum(store.Quorum{})
 			}
 		}
@@ -82,10 +87,13 @@ func (s *Slave) visit(ctx context.Context) (soon bool, err error) {
 	offsets, handed := s.host.Offsets()
 	w, err := l.greet(hello{
 		Cluster: s.config.Cluster, Group: s.config.Group, ID: s.config.ID, Address: s.config.Address,
-		Process: s.process, Log: own, Offsets: offsets,
+		Process: s.run(), Log: own, Offsets: offsets,
 	})
 	if err == nil && w.Refusal != "" {
 		return w.Soon, fmt.Errorf("the master at %s says: %s", s.master, w.Refusal)
+	}
+	if err == nil && !w.Restoring && w.Log.Epoch() < s.config.Epoch {
+		return false, fmt.Errorf("the master at %s is still in epoch %d, not %d", s.master, w.Log.Epoch(), s.config.Epoch)
 	}
 	var same int64
 	if err == nil {

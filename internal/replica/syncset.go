@@ -19,7 +19,11 @@ type syncSet struct {
 	confirmed int64
 }
 
+// noLimit is a position that holds no commit back.
+const noLimit = math.MaxInt64
+
 type progress struct {
+	run       string
 	confirmed int64
 	inSync    bool
 
@@ -28,8 +32,8 @@ type progress struct {
 	reached  bool
 }
 
-func (s *syncSet) join(id, end int64, now time.Time) {
-	s.slaves[id] = &progress{mark: end, markedAt: now}
+func (s *syncSet) join(id int64, run string, end int64, now time.Time) {
+	s.slaves[id] = &progress{run: run, mark: end, markedAt: now}
 }
 
 func (s *syncSet) leave(id int64) { delete(s.slaves, id) }
@@ -54,9 +58,10 @@ func (s *syncSet) tick(end int64, now time.Time) {
 	}
 }
 
-// quorum returns the commit rule of a synchronous master.
-func (s *syncSet) quorum() store.Quorum {
-	inSync, slowest := 0, int64(math.MaxInt64)
+// quorum returns the commit rule of a synchronous master. With binds, it must wait for
+// more slaves than those in sync, and they have confirmed up to limit.
+func (s *syncSet) quorum(limit int64, binds bool) store.Quorum {
+	inSync, slowest := 0, limit
 	for _, p := range s.slaves {
 		if p.inSync {
 			inSync, slowest = inSync+1, min(slowest, p.confirmed)
@@ -65,8 +70,8 @@ func (s *syncSet) quorum() store.Quorum {
 	q := store.Quorum{Synchronous: true, Required: true}
 	switch needed := s.minInSync - 1; {
 	case inSync < needed:
-		q.Lacking = fmt.Errorf("this SYNC_MASTER has %d slaves in sync and needs %d; start a slave, or see its log for why it lags", inSync, needed)
-	case inSync == 0:
+		q.Lacking = fmt.Errorf("this synchronous master has %d slaves in sync and needs %d; start a slave, or see its log for why it lags", inSync, needed)
+	case inSync == 0 && !binds:
 		q.Required = false
 	default:
 		s.confirmed = max(s.confirmed, slowest)

@@ -39,7 +39,7 @@ func TestSyncSetConfirmsOnlyWhatEnoughSlavesHave(t *testing.T) {
 			"tick":   func(t *rapid.T) { tick(time.Duration(rapid.IntRange(0, 8).Draw(t, "seconds")) * time.Second) },
 			"link or unlink": func(t *rapid.T) {
 				if id := slave.Draw(t, "slave"); s.slaves[id] == nil {
-					s.join(id, end, now)
+					s.join(id, "", end, now)
 				} else {
 					s.leave(id)
 					delete(has, id)
@@ -51,7 +51,7 @@ func TestSyncSetConfirmsOnlyWhatEnoughSlavesHave(t *testing.T) {
 				}
 			},
 			"": func(t *rapid.T) {
-				q, inSync := s.quorum(), 0
+				q, inSync := s.quorum(noLimit, false), 0
 				for id, p := range s.slaves {
 					if !p.inSync {
 						continue

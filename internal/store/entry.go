@@ -49,6 +49,8 @@ const (
 	KindTransactions = journal.Kind(18)
 	KindRecall       = journal.Kind(19)
 	KindLocks        = journal.Kind(20)
+	KindUser         = journal.Kind(21)
+	KindDropUser     = journal.Kind(22)
 )
 
 const (

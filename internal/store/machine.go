@@ -83,7 +83,7 @@ func (m *machine) apply(e Entry) error {
 		for id := range slices.Chunk(e.Payload, 8) {
 			m.history.Slaves = append(m.history.Slaves, int64(be.Uint64(id)))
 		}
-	case KindGroup, KindDropGroup, KindOffsets, KindLoss, KindAccess, KindTransactions, KindRecall, KindLocks:
+	case KindGroup, KindDropGroup, KindUser, KindDropUser, KindOffsets, KindLoss, KindAccess, KindTransactions, KindRecall, KindLocks:
 	default:
 		return fmt.Errorf("log position %d holds an entry of kind %d, which only a newer Apogee can read", e.Position, e.Kind)
 	}

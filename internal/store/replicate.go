@@ -47,11 +47,14 @@ type Progress struct {
 	Written, Durable, Committed int64
 	// Stalled is how long the fsync that is under way has taken so far.
 	Stalled time.Duration
+	// Full means that sends are refused for lack of room.
+	Full bool
 }
 
 // Progress returns where the store stands.
 func (s *Store) Progress() Progress {
 	p := Progress{ID: s.id, Epoch: s.writer.machine.epoch.Load(), Committed: s.Committed(), Durable: s.log.Durable(), Written: s.log.Written()}
+	p.Full = s.writer.space.full.Load()
 	if start := s.commits.syncStart.Load(); start != nil {
 		p.Stalled = time.Since(*start)
 	}
@@ -81,7 +84,7 @@ func (s *Store) boot() uint32 { return crc32.ChecksumIEEE([]byte(s.config.FS.Boo
 // BeginRun puts this process on record, before it appends. Until then the record
 // stays as it was, so that a doubt about the last run outlives any number of starts.
 func (s *Store) BeginRun(brokerID int64) error {
-	if s.begun.Swap(true) {
+	if old := s.runAs.Swap(&brokerID); old != nil && *old == brokerID {
 		return nil
 	}
 	return s.meta.overwrite(func(slot *metaSlot) {
@@ -96,6 +99,11 @@ func (s *Store) Lead() error {
 	}
 	s.writer.inspect(func(*machine, int64) { s.writer.following = false })
 	return nil
+}
+
+// Yield undoes Lead, so that the log ends where it does now.
+func (s *Store) Yield() {
+	s.writer.inspect(func(*machine, int64) { s.writer.following = true })
 }
 
 // SetQuorum sets the part that other replicas have in commits.

@@ -99,8 +99,8 @@ type Store struct {
 	damage  *damageList
 	orphans []Orphan
 	lastRun runRecord
-	begun   atomic.Bool // this run is the one on record
-	altered bool        // the files no longer match the state in memory
+	runAs   atomic.Pointer[int64] // the broker id with which this run is on record, once it is
+	altered bool                  // the files no longer match the state in memory
 
 	stop    chan struct{}
 	halting sync.Once
@@ -160,7 +160,7 @@ func (s *Store) finish() (err error) {
 	if len(stale) == 0 {
 		s.janitor.work(func() { s.janitor.checkpoint() })
 	}
-	if s.begun.Load() {
+	if s.runAs.Load() != nil {
 		err = errors.Join(err, s.meta.change(func(slot *metaSlot) { slot.Run.Clean = true }))
 	}
 	return errors.Join(err, s.meta.sync())

@@ -8,10 +8,8 @@ const (
 	EnsureTopic Code = 9102
 )
 
-// The keys that UpdateBrokerConfig can change on a running broker.
+// The keys of UpdateBrokerConfig that hold for a whole group.
 const (
-	// KeyNameServers lasts until the broker restarts or reloads its config.
-	KeyNameServers = "namesrvAddr"
 	// KeyPermission is a Perm. It goes into the group's log, so it outlives a restart.
 	KeyPermission = "brokerPermission"
 	// KeyDraining, while true, takes the write bit from the group's routes, but

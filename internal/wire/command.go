@@ -24,6 +24,8 @@ const Version = 513
 const (
 	flagResponse = 1
 	flagOneWay   = 2
+	// flagForwarded is our own. RocketMQ ignores it, and no signature covers it.
+	flagForwarded = 1 << 8
 )
 
 // Command is one request or response.
@@ -56,6 +58,12 @@ func (c *Command) IsOneWay() bool { return c.Flag&flagOneWay != 0 }
 
 // SetOneWay marks a request as wanting no response.
 func (c *Command) SetOneWay() { c.Flag |= flagOneWay }
+
+// IsForwarded reports whether a slave has passed the request on for a client.
+func (c *Command) IsForwarded() bool { return c.Flag&flagForwarded != 0 }
+
+// SetForwarded marks a request as passed on.
+func (c *Command) SetForwarded() { c.Flag |= flagForwarded }
 
 // Response returns a successful, empty response to c, in c's encoding.
 func (c *Command) Response() *Command {

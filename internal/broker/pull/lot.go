@@ -1,7 +1,10 @@
 package pull
 
 import (
+	"maps"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/store"
@@ -15,6 +18,7 @@ type Lot struct {
 	mu       sync.Mutex
 	byQueue  map[store.Queue]waiters
 	resuming sync.WaitGroup
+	closed   atomic.Bool
 }
 
 // Owner is whoever parks pulls, such as a connection. Its zero value is ready.
@@ -42,6 +46,11 @@ func NewLot() *Lot { return &Lot{byQueue: map[store.Queue]waiters{}} }
 func (l *Lot) Park(owner *Owner, q store.Queue, wait time.Duration, grown func() bool, resume func()) bool {
 	w := &waiter{queue: q, owner: owner, resume: resume}
 	l.mu.Lock()
+	if l.closed.Load() && !owner.gone {
+		l.mu.Unlock()
+		resume()
+		return true
+	}
 	if owner.gone || len(owner.parked) >= MaxParked {
 		defer l.mu.Unlock()
 		return owner.gone
@@ -104,8 +113,21 @@ func (l *Lot) Dismiss(owner *Owner) {
 	}
 }
 
-// Wait waits for the pulls that are being resumed. Dismiss every owner first.
-func (l *Lot) Wait() { l.resuming.Wait() }
+// Close resumes every pull, and waits for that. Until Open, pulls must not wait.
+func (l *Lot) Close() {
+	l.mu.Lock()
+	l.closed.Store(true)
+	queues := slices.Collect(maps.Keys(l.byQueue))
+	l.mu.Unlock()
+	l.Wake(queues)
+	l.resuming.Wait()
+}
+
+// Open undoes Close.
+func (l *Lot) Open() { l.closed.Store(false) }
+
+// IsOpen reports whether pulls may wait.
+func (l *Lot) IsOpen() bool { return !l.closed.Load() }
 
 func (l *Lot) remove(w *waiter) {
 	w.timer.Stop()

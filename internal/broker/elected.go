@@ -1,0 +1,182 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"hash/crc32"
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/replica"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	// askInterval is how often a replica without a master asks the name servers, and
+	// askTimeout bounds what a frozen one adds to that.
+	askInterval = time.Second
+	askTimeout  = time.Second
+	// provisionalIDs are those under which replicas register until they have their own.
+	provisionalIDs = 1 << 30
+)
+
+// elected plays whichever part the controller gives a replica. It is the replica's
+// SlaveHost, so that the controller hears of its link.
+type elected struct {
+	*host
+	envoy  *envoy
+	config replica.Config
+	moves  chan handover
+	// leaving waits until the name servers have this broker as a slave again.
+	leaving func()
+	// unlinked is when it last stopped following a master.
+	unlinked time.Time
+}
+
+func newElected(h *host, config replica.Config) (*elected, error) {
+	e := &elected{host: h, envoy: newEnvoy(h), config: config, moves: make(chan handover), leaving: func() {}}
+	b, err := readBadge(h.config.Store.FS, h.config.Store.Dir)
+	if err != nil {
+		return nil, err
+	}
+	last := h.Store().LastRun()
+	b.ID = cmp.Or(b.ID, max(h.config.Identity.ID, 0))
+	e.envoy.own = ownFacts{wasMaster: last.Known && last.BrokerID == wire.MasterID, whole: last.Whole, slaves: h.Store().Summary().Slaves}
+	h.slaveID.Store(cmp.Or(b.ID, provisionalIDs+int64(crc32.ChecksumIEEE([]byte(b.Token))%provisionalIDs)))
+	return e, e.wear(b.withNewRun(last.Whole))
+}
+
+func (e *elected) wear(b badge) error {
+	if err := b.write(e.host.config.Store.FS, e.host.config.Store.Dir); err != nil {
+		return err
+	}
+	e.envoy.note(func(own *ownFacts) { own.badge = b })
+	return nil
+}
+
+func (e *elected) badge() badge {
+	own, _ := e.envoy.facts()
+	return own.badge
+}
+
+func (e *elected) run() error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer func() { e.leaving() }()
+	ctx, stop := context.WithCancel(e.ctx)
+	defer stop()
+	e.askNameServers(ctx) // first, or an empty replica might found a group that exists
+	running.Go(func() { e.envoy.reporter.Run(ctx) })
+	running.Go(func() { e.forwarder.run(ctx) })
+	running.Go(func() { e.keepAsking(ctx) })
+	for ctx.Err() == nil {
+		lasting, part, record := e.envoy.nextPart(ctx)
+		err := e.takeID(part.id)
+		if err == nil && part.leads {
+			err = e.lead(lasting, record)
+		} else if err == nil {
+			e.follow(lasting, part)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return context.Cause(e.ctx)
+}
+
+func (e *elected) askNameServers(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	group := e.Group(ctx)
+	e.envoy.note(func(own *ownFacts) { own.announced = wire.LogReport{StoreID: group.StoreID, Epoch: group.Epoch} })
+}
+
+func (e *elected) keepAsking(ctx context.Context) {
+	for pause(ctx, askInterval) {
+		if status := e.envoy.status(); status.Problem != "" || status.Epoch == 0 || !status.Controlled {
+			e.askNameServers(ctx)
+		}
+	}
+}
+
+// pause reports whether the time passed before ctx ended.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+func (e *elected) takeID(id int64) error {
+	b := e.badge()
+	if id == 0 || id == b.ID {
+		return nil
+	}
+	b.ID = id
+	e.slaveID.Store(id)
+	e.registrar.Load().SetID(id)
+	return e.wear(b)
+}
+
+// follow follows the elected master or, before there is one, the name servers'. So a group
+// with a fixed master can move its slaves first, and a slave can restart without a controller.
+func (e *elected) follow(ctx context.Context, p part) {
+	if p.id == 0 || p.epoch > 0 && p.master.Address == "" {
+		for ok := true; ok; ok = pause(ctx, askInterval/4) {
+			e.Waiting("waiting for the controller to give it a part; see that controllerAddr names a majority that runs")
+		}
+		return
+	}
+	config := e.config
+	config.ID, config.MasterAddress, config.Epoch = p.id, p.master.ReplicationAddress, p.epoch
+	config.Run = func() string { return e.badge().run() }
+	e.envoy.note(func(own *ownFacts) { own.detached = time.Time{} })
+	replica.NewSlave(config, e).Run(ctx)
+	e.unlink()
+}
+
+func (e *elected) unlink() {
+	e.forwarder.linked.Store(nil)
+	if own, _ := e.envoy.facts(); own.linked {
+		e.unlinked = time.Now()
+		e.envoy.note(func(own *ownFacts) { own.linked = false })
+	}
+}
+
+func (e *elected) Linked(address string) {
+	e.host.Linked(address)
+	e.envoy.note(func(own *ownFacts) {
+		own.linked, own.detached, own.wasMaster, own.whole = true, time.Time{}, false, true
+	})
+}
+
+func (e *elected) Waiting(problem string) {
+	e.unlink()
+	if own, _ := e.envoy.facts(); own.detached.IsZero() {
+		e.envoy.note(func(own *ownFacts) { own.detached = time.Now() })
+	}
+	if id := e.badge().ID; id == 0 {
+		e.stand(wire.Recovering, cmp.Or(e.envoy.status().Problem, problem))
+		return
+	}
+	e.host.Waiting(cmp.Or(e.envoy.status().Problem, problem))
+}
+
+// Reopen starts a new run if the log has been replaced: a copy may be shorter than what
+// this replica has confirmed.
+func (e *elected) Reopen(why string, change func(*store.Store) error) error {
+	e.unlink()
+	e.envoy.note(func(own *ownFacts) { own.detached = time.Time{} })
+	err := e.host.Reopen(why, change)
+	if e.ctx.Err() == nil && !e.Store().LastRun().Whole {
+		if failure := e.wear(e.badge().withNewRun(false)); failure != nil {
+			e.fail(failure)
+			return errors.Join(err, failure)
+		}
+	}
+	return err
+}

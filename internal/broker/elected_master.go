@@ -1,0 +1,139 @@
+package broker
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/replica"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	// quorumWait is how long a new master holds requests, rather than refuse them, while
+	// its slaves find it.
+	quorumWait = time.Second
+	// successorWait is how long an old master keeps its place in the routes for its successor.
+	successorWait = 3 * time.Second
+	// sparesCheck is how long after its election a master counts its replicas.
+	sparesCheck = 5 * time.Second
+)
+
+// lead is one term. Clients stay connected when it begins, and when it ends in a handover.
+func (e *elected) lead(ctx context.Context, record wire.GroupRecord) error {
+	e.leaving()
+	e.forwarder.elected.Store(nil)
+	e.renewService()
+	e.leads.Store(true)
+	term := replica.NewTerm(record, time.Now(), e.envoy.reporter.Refresh)
+	yielded := false
+	for first := true; ctx.Err() == nil; first = false {
+		if !first {
+			if err := e.Reopen("replaying its log after damage", func(*store.Store) error { return nil }); err != nil {
+				return err
+			}
+		}
+		e.master.Mend(ctx, len(record.InSync)-1)
+		d := e.current.Load().data
+		if err := d.takeCharge(*e.live.Load(), e.chargeOf(record, first)); err != nil {
+			return err
+		}
+		run := e.master.Lead(d.acceptOffsets, term)
+		e.envoy.note(func(own *ownFacts) {
+			own.term, own.wasMaster, own.whole, own.detached, own.lacking = term, true, true, time.Time{}, time.Time{}
+		})
+		open, shut := context.WithCancelCause(ctx)
+		var presiding sync.WaitGroup
+		presiding.Go(func() { yielded = e.preside(open) })
+		run(ctx)
+		shut(nil)
+		presiding.Wait()
+	}
+	if e.ctx.Err() != nil {
+		return nil
+	}
+	return e.stepDown(yielded)
+}
+
+func (e *elected) chargeOf(record wire.GroupRecord, first bool) charge {
+	st := e.Store()
+	damaged, _ := st.Damage()
+	// Slaves pass damage only by a copy, which has only what is committed.
+	lossy := first && record.Lossy || slices.ContainsFunc(damaged, func(r store.Range) bool { return r.To > st.Committed() })
+	return charge{
+		Restored: replica.Restored{Epoch: record.Epoch - 1, Shortened: lossy}, sameEpoch: !first, keepsTail: lossy,
+		// A master with too few slaves grants locks alone.
+		lacksLocks: lossy || first && record.Epoch > 1 && time.Since(e.unlinked) > briefRecovery,
+	}
+}
+
+// preside lets clients in, and serves operators until ctx ends. It reports whether the
+// master has handed over.
+func (e *elected) preside(ctx context.Context) (yielded bool) {
+	for deadline := time.Now().Add(quorumWait); time.Now().Before(deadline) && pause(ctx, time.Millisecond); {
+		if _, lacking := e.master.Quorum(); lacking == nil {
+			break
+		}
+	}
+	if ctx.Err() != nil {
+		return false
+	}
+	e.registrar.Load().SetID(wire.MasterID)
+	e.serve(wire.Leading, "")
+	for count := time.After(sparesCheck); ; {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-count:
+			e.warnWithoutSpares()
+		case move := <-e.moves:
+			err := e.handOver(ctx, move.to)
+			if move.done <- err; err == nil {
+				return true
+			}
+		}
+	}
+}
+
+func (e *elected) warnWithoutSpares() {
+	_, told := e.envoy.facts()
+	if replicas := len(told.record.Members); e.config.Synchronous && replicas <= e.config.MinInSync {
+		e.config.Logger.Warn("this group stops writing when one of its replicas is lost; add a replica, or a second group",
+			"replicas", replicas, "minInSyncReplicas", e.config.MinInSync)
+	}
+}
+
+// stepDown builds the state anew from the log, as a slave's. After anything but a
+// handover clients lose their connections, and with them the sends that are in doubt.
+func (e *elected) stepDown(yielded bool) error {
+	e.envoy.note(func(own *ownFacts) { own.term, own.successor = nil, 0 })
+	e.leaveRoute()
+	e.leads.Store(false)
+	const why = "the group has another master"
+	if yielded {
+		return e.reopenQuietly(why)
+	}
+	return e.Reopen(why, func(*store.Store) error { return nil })
+}
+
+// leaveRoute registers as a slave once the successor has its place, so that no client
+// gets a route without a master and keeps it for 30 s.
+func (e *elected) leaveRoute() {
+	status := e.announcedStatus()
+	e.frozen.Store(&status)
+	ctx, cancel := context.WithTimeout(e.ctx, successorWait)
+	var waiting sync.WaitGroup
+	waiting.Go(func() {
+		for e.Group(ctx).Master == "" && pause(ctx, 10*time.Millisecond) { //nolint:revive // the condition is the work
+		}
+		e.registrar.Load().SetID(e.slaveID.Load())
+		e.frozen.Store(nil)
+		e.registrar.Load().Refresh()
+	})
+	e.leaving = func() {
+		cancel()
+		waiting.Wait()
+	}
+}

@@ -1,0 +1,204 @@
+package broker
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/controller"
+	"github.com/apogee-mq/apogee/internal/replica"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// controlledFor is how long an answer of the leading controller counts as recent.
+const controlledFor = time.Second
+
+// envoy speaks for a replica to the controllers. It never waits for the disk, so that
+// it can report one that hangs.
+type envoy struct {
+	host     *host
+	reporter *controller.Reporter
+
+	mu   sync.Mutex
+	own  ownFacts
+	told told
+	// part is the one being played, which end ends.
+	part part
+	end  context.CancelCauseFunc
+}
+
+// ownFacts is what a replica has to report, beyond its store's progress.
+type ownFacts struct {
+	badge            badge
+	wasMaster, whole bool
+	slaves           []int64 // that followed it when it was last master
+	announced        wire.LogReport
+	term             *replica.Term // nil unless it leads
+	linked           bool
+	// Each of these is zero, or since when it has been so.
+	detached, lacking time.Time
+	successor         int64
+	force             bool
+}
+
+// told is what the controllers have answered.
+type told struct {
+	record     wire.GroupRecord
+	problem    string
+	confirmed  int64
+	controlled time.Time // when the one that leads last answered
+}
+
+// part is what a record asks of a replica.
+type part struct {
+	epoch uint64
+	id    int64 // 0 until it has one
+	leads bool
+	// master is zero if there is none to follow.
+	master wire.Member
+}
+
+func newEnvoy(h *host) *envoy {
+	e := &envoy{host: h, end: func(error) {}}
+	c := h.config
+	e.reporter = controller.NewReporter(controller.ReporterConfig{
+		Controllers: c.Replication.Controllers, Dialer: c.Dialer, Report: e.report, Heard: e.hear, Logger: c.Logger,
+	})
+	return e
+}
+
+// note changes what is reported, and reports it now.
+func (e *envoy) note(change func(*ownFacts)) {
+	e.mu.Lock()
+	change(&e.own)
+	e.mu.Unlock()
+	e.reporter.Refresh()
+}
+
+func (e *envoy) facts() (ownFacts, told) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.own, e.told
+}
+
+func (e *envoy) report() wire.ReplicaReport {
+	h := e.host
+	own, told := e.facts()
+	st := h.Store()
+	progress := st.Progress()
+	damaged, _ := st.Damage()
+	r := wire.ReplicaReport{
+		Group: h.config.Identity.Name, Token: own.badge.Token, ID: own.badge.ID, Runs: own.badge.Runs,
+		Address: h.config.Identity.Address, ReplicationAddress: h.config.Replication.Address,
+		Synchronous: h.config.Replication.Synchronous, MinInSync: h.config.Replication.MinInSync,
+		Log: wire.LogReport{
+			Epoch: progress.Epoch, End: progress.Written, Damaged: len(damaged),
+			WasMaster: own.wasMaster, Whole: own.whole, Slaves: own.slaves,
+		},
+		Announced: own.announced, HeardEpoch: told.record.Epoch, HeardVersion: told.record.Version,
+		Linked: own.linked, Detached: timeSince(own.detached), Stalled: progress.Stalled, Force: own.force,
+	}
+	if progress.Written > 0 {
+		r.Log.StoreID = progress.ID.String()
+	}
+	if !r.Synchronous {
+		r.MinInSync = 1
+	}
+	if own.term != nil {
+		lead := own.term.Report()
+		confirmed, lacking := h.master.Quorum()
+		lead.Confirmed, lead.Successor = min(confirmed, progress.Committed), own.successor
+		r.Leading, r.Lacking = &lead, e.lackingFor(lacking != nil)
+		r.Log.Slaves = slices.Sorted(maps.Keys(lead.InSync))
+	}
+	return r
+}
+
+func timeSince(t time.Time) time.Duration {
+	if t.IsZero() {
+		return 0
+	}
+	return time.Since(t)
+}
+
+func (e *envoy) lackingFor(lacking bool) time.Duration {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !lacking {
+		e.own.lacking = time.Time{}
+	} else if e.own.lacking.IsZero() {
+		e.own.lacking = time.Now()
+	}
+	return timeSince(e.own.lacking)
+}
+
+func (e *envoy) hear(a wire.Assignment, asked time.Time) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if a.Leader {
+		e.told.problem, e.told.confirmed, e.told.controlled = a.Problem, a.Confirmed, time.Now()
+	}
+	if e.own.term != nil {
+		e.own.term.Hear(a, asked)
+	}
+	if !a.Group.Supersedes(e.told.record.Epoch, e.told.record.Version) {
+		return
+	}
+	e.told.record = a.Group
+	next := e.assigned()
+	if next == e.part {
+		return
+	}
+	// Here and now, since the part that ends may be stuck on its disk.
+	if next.master.Address != "" {
+		e.host.forwarder.elected.Store(&next.master.Address)
+	} else {
+		e.host.forwarder.elected.Store(nil)
+	}
+	e.host.wakeGates()
+	e.end(replica.ErrDeposed)
+}
+
+// assigned needs the lock.
+func (e *envoy) assigned() part {
+	record, badge, address := e.told.record, e.own.badge, e.host.config.Identity.Address
+	p := part{epoch: record.Epoch, id: badge.ID, master: record.Members[record.Master]}
+	for id, member := range record.Members {
+		if member.Token == badge.Token && member.Address == address {
+			p.id, p.leads = id, id == record.Master && record.InSync[id] == badge.run()
+		} else if id == p.id {
+			p.id = 0 // it is another's now
+		}
+	}
+	if p.leads || p.master.Address == address {
+		p.master = wire.Member{}
+	}
+	return p
+}
+
+// nextPart returns the part to play, the record that asks for it, and a context that
+// ends when another is due.
+func (e *envoy) nextPart(ctx context.Context) (context.Context, part, wire.GroupRecord) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.end(nil)
+	ctx, e.end = context.WithCancelCause(ctx)
+	e.part = e.assigned()
+	return ctx, e.part, e.told.record
+}
+
+func (e *envoy) status() *wire.FailoverStatus {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	record := e.told.record
+	s := &wire.FailoverStatus{
+		ID: e.part.id, Epoch: record.Epoch, Master: record.Master, MasterAddress: record.Members[record.Master].Address,
+		InSync: slices.Sorted(maps.Keys(record.InSync)), Controlled: time.Since(e.told.controlled) < controlledFor,
+	}
+	if s.Controlled {
+		s.Problem, s.Confirmed = e.told.problem, e.told.confirmed
+	}
+	return s
+}

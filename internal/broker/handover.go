@@ -1,0 +1,152 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/replica"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+const (
+	// Requests wait while a master hands over, so these two stay within briefRecovery.
+	catchUpWait  = 500 * time.Millisecond
+	electionWait = 800 * time.Millisecond
+	// moveTimeout bounds an operator's request; tools wait 3 s.
+	moveTimeout = 2800 * time.Millisecond
+)
+
+// handover is an operator's wish. to is 0 for any slave.
+type handover struct {
+	to   int64
+	done chan error
+}
+
+// moveMaster serves Handover and Promote, one at a time.
+func (h *host) moveMaster(conn *remoting.Conn, req *wire.Command) {
+	resp, code, args := req.Response(), req.Code, req.Args()
+	to := args.Int64Or("to", 0)
+	err := args.Err()
+	switch {
+	case err != nil:
+	case h.elected == nil:
+		err = errors.New("this group has a fixed master; to move it, restart a slave with brokerId=0, or set enableControllerMode=true")
+	case !h.moving.TryLock():
+		err = errors.New("the group's master is already being moved")
+	}
+	if err != nil {
+		conn.Respond(resp.Fail(wire.Errorf(wire.IllegalOperation, "%v", err)))
+		return
+	}
+	go func() {
+		defer h.moving.Unlock()
+		ctx, cancel := context.WithTimeout(h.ctx, moveTimeout)
+		defer cancel()
+		if code == wire.Handover {
+			err = h.elected.requestHandover(ctx, to)
+		} else {
+			err = h.elected.requestPromotion(ctx)
+		}
+		if resp.Body = wire.Marshal(h.elected.envoy.status()); err != nil {
+			resp.Fail(wire.Errorf(wire.IllegalOperation, "%v", err))
+		}
+		conn.Respond(resp)
+	}()
+}
+
+func (e *elected) requestHandover(ctx context.Context, to int64) error {
+	if e.standing().state != wire.Leading {
+		return errors.New("this broker is not the group's master")
+	}
+	move := handover{to, make(chan error, 1)}
+	select {
+	case e.moves <- move:
+	case <-ctx.Done():
+		return errors.New("this broker is no longer the group's master")
+	}
+	if err := <-move.done; err != nil {
+		return err
+	}
+	e.awaitState(ctx, wire.Following) // it has handed over, however long that takes
+	return nil
+}
+
+func (e *elected) requestPromotion(ctx context.Context) error {
+	switch status := e.envoy.status(); {
+	case !status.Controlled:
+		return errors.New("this broker hears no leading controller; start a majority of them")
+	case status.Problem == "":
+		return fmt.Errorf("the group has a master, at %s; to move it, use 'apogee broker handover'", status.MasterAddress)
+	}
+	e.envoy.note(func(own *ownFacts) { own.force = true })
+	defer e.envoy.note(func(own *ownFacts) { own.force = false })
+	if !e.awaitState(ctx, wire.Leading) {
+		return errors.New("this broker does not lead yet; see 'apogee cluster', and the controller's log")
+	}
+	return nil
+}
+
+// handOver ends the log, lets the slaves have all of it, and asks the controller for
+// one of them. If that fails, the master serves on.
+func (e *elected) handOver(ctx context.Context, to int64) error {
+	to, err := pickSuccessor(to, e.envoy.status(), e.master.Slaves())
+	if err != nil {
+		return err
+	}
+	st := e.Store()
+	if err := st.Sync(); err != nil { // before the pause, so that little is left for it
+		return err
+	}
+	e.retireService()
+	st.Yield()
+	if err = e.resign(ctx, to); errors.Is(context.Cause(ctx), replica.ErrDeposed) {
+		return nil
+	}
+	e.envoy.note(func(own *ownFacts) { own.successor = 0 })
+	if ctx.Err() == nil && st.Lead() == nil {
+		e.renewService()
+		e.serve(wire.Leading, "")
+	}
+	return err
+}
+
+// resign returns once ctx has ended, or says why it has not.
+func (e *elected) resign(ctx context.Context, to int64) error {
+	st := e.Store()
+	if st.Flush(); e.config.SyncFlush {
+		if err := st.Sync(); err != nil {
+			return err
+		}
+	}
+	brief, cancel := context.WithTimeout(ctx, catchUpWait)
+	defer cancel()
+	caughtUp := e.master.AwaitSlaves(brief)
+	end := st.Progress().Written
+	hasAll := func(s wire.SlaveStatus) bool { return s.ID == to && s.Position == end }
+	if !caughtUp || !slices.ContainsFunc(e.master.Slaves(), hasAll) || st.Committed() < end {
+		return errors.New("the slaves did not catch up in time, so the master stays; try again")
+	}
+	e.envoy.note(func(own *ownFacts) { own.successor = to })
+	pause(ctx, electionWait)
+	return errors.New("the controller did not answer in time; see 'apogee cluster' for whether the master has moved")
+}
+
+// pickSuccessor returns the wanted slave, or for 0 the furthest, if it may lead.
+func pickSuccessor(wanted int64, status *wire.FailoverStatus, slaves []wire.SlaveStatus) (int64, error) {
+	slaves = slices.DeleteFunc(slaves, func(s wire.SlaveStatus) bool {
+		return !s.InSync || !slices.Contains(status.InSync, s.ID) || wanted != 0 && s.ID != wanted
+	})
+	switch {
+	case !status.Controlled:
+		return 0, errors.New("the master hears no leading controller; start a majority of them")
+	case len(slaves) == 0 && wanted != 0:
+		return 0, fmt.Errorf("the replica %d is no slave in sync; see 'apogee cluster'", wanted)
+	case len(slaves) == 0:
+		return 0, errors.New("no slave is in sync; see 'apogee cluster'")
+	}
+	return slices.MaxFunc(slaves, func(a, b wire.SlaveStatus) int { return int(a.Position - b.Position) }).ID, nil
+}
