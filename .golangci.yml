@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [compat, slow]
+  build-tags: [compat, slow, faults]
 
 linters:
   enable:

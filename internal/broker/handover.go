@@ -107,7 +107,7 @@ func (e *elected) handOver(ctx context.Context, to int64) error {
 		return nil
 	}
 	e.envoy.note(func(own *ownFacts) { own.successor = 0 })
-	if ctx.Err() == nil && st.Lead() == nil {
+	if ctx.Err() == nil && !st.NeedsReopen() && st.Resume() == nil {
 		e.renewService()
 		e.serve(wire.Leading, "")
 	}

@@ -81,7 +81,11 @@ type charge struct {
 
 // takeCharge starts this master's epoch.
 func (d *data) takeCharge(config Config, c charge) error {
-	if err := d.store.Lead(); err != nil {
+	lead := d.store.Resume
+	if !c.sameEpoch {
+		lead = func() error { return d.store.Lead(c.Epoch) }
+	}
+	if err := lead(); err != nil {
 		return err
 	}
 	if c.keepsTail {
@@ -89,11 +93,6 @@ func (d *data) takeCharge(config Config, c charge) error {
 	}
 	d.locks.Resume(c.lacksLocks)
 	_, err := d.store.Update(func(tx *store.Tx) error {
-		if !c.sameEpoch {
-			if err := tx.StartEpoch(c.Epoch); err != nil {
-				return err
-			}
-		}
 		for _, orphan := range d.store.Orphans() {
 			if err := topic.Adopt(tx, orphan); err != nil {
 				return err

@@ -47,7 +47,8 @@ func openPort(t *testing.T) *port {
 		Retention: store.Retention{FillingPercent: 100, FullPercent: 100, Interval: time.Hour}, Now: time.Now, Logger: logger,
 	}, store.Features{})
 	p.must(err)
-	p.must(p.store.Commit(func(tx *store.Tx) error { return tx.StartEpoch(0) }))
+	p.must(p.store.Lead(0))
+	p.must(p.store.Sync())
 	p.address = listener.Addr().String()
 	p.master = Listen(Config{Cluster: "east", Group: "a", Synchronous: true, MinInSync: 2, MaxLag: time.Minute, Logger: logger}, p, listener)
 	run, done := p.master.Lead(func(Offsets) {}, nil), make(chan struct{})

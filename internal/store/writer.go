@@ -234,13 +234,24 @@ func (tx *Tx) roll() error {
 // QueueEnds returns the next offset of each queue that has had a message.
 func (tx *Tx) QueueEnds() map[Queue]int64 { return tx.w.machine.index.Ends() }
 
-// StartEpoch marks the start of a master's time in charge. Its counter is above
-// those in the log, and above the given one.
-func (tx *Tx) StartEpoch(above uint64) error {
-	if epochs := tx.w.machine.history.Epochs; len(epochs) > 0 {
+// startEpoch lets nothing come before the epoch's entry, not even a roll: replicas take
+// all before it for what the last master wrote.
+func (w *writer) startEpoch(above uint64) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.usable(); err != nil {
+		return err
+	}
+	if epochs := w.machine.history.Epochs; len(epochs) > 0 {
 		above = max(above, epochs[len(epochs)-1].Counter)
 	}
-	return tx.Append(kindEpoch, be.AppendUint64(be.AppendUint64(nil, above+1), rand.Uint64()))
+	w.tx = Tx{w: w, payload: w.tx.payload}
+	if err := w.tx.Append(kindEpoch, be.AppendUint64(be.AppendUint64(nil, above+1), rand.Uint64())); err != nil {
+		return err
+	}
+	w.commits.applied.Store(w.log.End())
+	w.following = false
+	return nil
 }
 
 // SetSlaves records which slaves are keeping up, for a later start to wait for.
