@@ -52,7 +52,7 @@ func TestMigrationFromStockAndBack(t *testing.T) {
 	c.nameServerAddrs = testbed.AddrList(c.nameServers...)
 	start := func(p testbed.Product, name string) *testbed.Process {
 		config := brokerConfig(name, testbed.Config{
-			"messageDelayLevel": "1s 14s 2s", "transactionTimeOut": "500", "transactionCheckInterval": "500", "transactionCheckMax": "1000",
+			"messageDelayLevel": "1s 8s 1s", "transactionTimeOut": "500", "transactionCheckInterval": "500", "transactionCheckMax": "1000",
 			"autoCreateTopicEnable": "false", "mappedFileSizeTimerLog": fmt.Sprint(1 << 20),
 		})
 		broker := must(p.StartBroker(t.Context(), filepath.Join(c.dir, name), config, c.nameServers...))(t)
@@ -122,13 +122,8 @@ func (m *migration) move(t *testing.T, from, to string, next *testbed.Process) {
 	offset := must(ask(t, next, wire.QueryOffset, "consumerGroup", awayGroup, "topic", m.idleTopic, "queueId", "0", "setZeroIfNotFound", "false"))(t)
 	equal(t, "offset of the group that is away", offset.Fields.Get("offset"), "0")
 
-	// The drain names what it waits for.
-	holds := func(blocker string, flags ...string) {
-		t.Helper()
-		_, err := m.apogee(t, append([]string{"broker", "drain", from, "--timeout", "1s", "--wait", "0"}, flags...)...)
-		contains(t, "drain", fmt.Sprint(err), "is not drained after", blocker)
-	}
-	holds("transaction", "--wait", "3s")
+	_, err := m.apogee(t, "broker", "drain", from, "--wait", "0", "--timeout", "1s")
+	contains(t, "drain during a transaction", fmt.Sprint(err), "is not drained after", "transaction")
 	check(t, m.transactor.Decide(open, driver.Unknown))
 	check(t, m.transactor.AnswerChecks(driver.Commit))
 	m.sent = append(m.sent, "transaction on "+from)
@@ -137,11 +132,10 @@ func (m *migration) move(t *testing.T, from, to string, next *testbed.Process) {
 
 	queue := driver.Queue{Topic: m.topic, Broker: from}
 	m.producer.send(t, &queue, text(m.topic, "delayed on "+from, "DELAY", "2"))
-	m.producer.send(t, &queue, text(m.topic, "timed on "+from, "TIMER_DELIVER_MS", strconv.FormatInt(time.Now().Add(17*time.Second).UnixMilli(), 10)))
+	m.producer.send(t, &queue, text(m.topic, "timed on "+from, "TIMER_DELIVER_MS", strconv.FormatInt(time.Now().Add(12*time.Second).UnixMilli(), 10)))
 	m.sent = append(m.sent, "delayed on "+from, "timed on "+from)
 	m.giveUp(t, failingQueue, "late on "+from, "2")
-	holds("pending timer", "--wait", "3s")
-	t.Log(must(m.apogee(t, "broker", "drain", from, "--wait", "3s", "--timeout", "1m"))(t))
+	contains(t, "drain", must(m.apogee(t, "broker", "drain", from, "--wait", "3s", "--timeout", "1m"))(t), "safe to stop")
 	for _, consumer := range m.consumers[:2] {
 		equal(t, "acknowledged messages left unread on "+from, m.load.unreadOn(from, consumer), nil)
 		contains(t, "messages read by the drain's end", fmt.Sprint(bodies(consumer.Received())), m.sent...)

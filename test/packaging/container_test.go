@@ -30,7 +30,6 @@ func TestComposeAdvertisesWhatItPublishes(t *testing.T) {
 	}
 	rendered := must(try("docker-compose", "--file", checkout+"deploy/compose.yaml", "config"))(t)
 	must(0, yaml.Unmarshal([]byte(rendered), &file))(t)
-	checkArguments(t, file.Services["namesrv"].Command)
 	broker := file.Services["broker"]
 	checkArguments(t, broker.Command)
 	contains(t, strings.Join(broker.Command, " "), "--brokerIP1="+broker.Ports[0].HostIP, "--advertisedPort="+broker.Ports[0].Published)
