@@ -4,6 +4,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -38,12 +39,13 @@ func Start(config Config, listeners ...net.Listener) (*Broker, error) {
 		return nil, errors.Join(err, h.close())
 	}
 	h.registrar.Store(namesrv.StartRegistrar(namesrv.RegistrarConfig{
-		NameServers: config.NameServers, Interval: config.RegisterInterval, Dialer: config.Dialer, Logger: config.Logger,
+		NameServers: config.NameServers, Interval: config.RegisterInterval, Logger: config.Logger,
+		Dialer:  cmp.Or(config.Security.NameServerDialer, config.Dialer),
 		Cluster: config.Identity.Cluster, BrokerName: config.Identity.Name, BrokerID: h.id(),
 		Address: config.Identity.Address, ReplicationAddress: config.Replication.Address,
 		Topics: h.announcedTopics, Status: h.announcedStatus,
 	}))
-	h.server = remoting.Serve(remoting.ServerConfig{Open: h.gate, IdleTimeout: config.IdleTimeout, Logger: config.Logger}, listeners...)
+	h.server = remoting.Serve(remoting.ServerConfig{Open: h.gate, Screen: h.screen, IdleTimeout: config.IdleTimeout, Logger: config.Logger}, listeners...)
 	b := &Broker{host: h, stop: stop, ended: ctx.Done(), roleDone: make(chan struct{})}
 	go func() {
 		defer close(b.roleDone)

@@ -18,6 +18,7 @@ type Config struct {
 	Messaging   Messaging
 	Replication Replication
 	Store       store.Config
+	Security    Security
 	// Closed has the bits of a permission that the broker does not grant.
 	Closed wire.Perm
 

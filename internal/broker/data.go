@@ -15,6 +15,7 @@ import (
 	"github.com/apogee-mq/apogee/internal/broker/timer"
 	"github.com/apogee-mq/apogee/internal/broker/topic"
 	"github.com/apogee-mq/apogee/internal/broker/txn"
+	"github.com/apogee-mq/apogee/internal/broker/user"
 	"github.com/apogee-mq/apogee/internal/replica"
 	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
@@ -31,6 +32,7 @@ type data struct {
 	transactions *txn.Table
 	locks        *group.Locks
 	access       *access.Rules
+	users        user.Directory
 	traffic      *stats.Table // in memory alone
 
 	close func() error
@@ -42,12 +44,14 @@ func openData(config Config, members *group.Members, lot *pull.Lot) (d *data, er
 		topics: topic.NewTable(now), groups: group.NewTable(now), offsets: offset.NewTable(), losses: offset.NewLosses(config.Store.Now),
 		schedule: timer.NewSchedule(), transactions: txn.NewTable(), locks: group.NewLocks(time.Now),
 		access: access.NewRules(config.Closed, config.Identity.ID == 0 || len(config.Replication.Controllers) > 0), traffic: stats.NewTable(time.Now()),
+		users: config.Security.newDirectory(),
 	}
+	config.Security.limit(config, d.topics, d.groups)
 	config.Store.Following = true // a master, too, until it has restored
 	d.store, err = store.Open(config.Store, store.Features{
 		States: map[string]store.State{
 			"topics": d.topics, "groups": d.groups, "offsets": d.offsets, "losses": d.losses,
-			"timers": d.schedule, "transactions": d.transactions, "locks": d.locks, "access": d.access,
+			"timers": d.schedule, "transactions": d.transactions, "locks": d.locks, "access": d.access, "users": d.users.Table,
 		},
 		Unread:    func(ends map[store.Queue]int64) []string { return d.unread(ends, members.Subscribers()) },
 		Pending:   d.schedule.Pending,

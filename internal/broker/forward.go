@@ -21,6 +21,7 @@ const (
 var forwarded = []wire.Code{
 	wire.QueryOffset, wire.CommitOffset, wire.SendBack, wire.EndTransaction, wire.LockQueues, wire.UnlockQueues,
 	wire.ViewMessage, wire.QueryMessages, // whose answers name the master
+	wire.CreateUser, wire.UpdateUser, wire.DeleteUser, wire.CreateACL, wire.UpdateACL, wire.DeleteACL, // which mqadmin sends to slaves too
 }
 
 // forwardedSends come to a slave only if it has been the master, so only under a controller.

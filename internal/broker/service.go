@@ -86,6 +86,7 @@ func (s *service) start(h *host) {
 		finder{d, c.Identity.StoreHost}.handlers(),
 		membership{c.Identity.Name, d, groups, s.members, routes, c.Logger}.handlers(),
 		toolHandlers(s.ctx, c, d, s.members, routes, h.status),
+		userAdmin{d.users}.handlers(),
 		newBrokerAdmin(h, d).handlers(),
 	)
 	s.startUpkeep(c)
