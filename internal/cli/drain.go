@@ -20,7 +20,7 @@ func drainCommand() *cobra.Command {
 		Long: `Take the group BROKER, a master with its slaves, out of service:
 
   1. Close its write routes, and give producers time to move to other groups.
-  2. Refuse the sends that still come.
+  2. Refuse the sends that still come. RocketMQ cannot, and is only kept out of the routes.
   3. Wait until there is no traffic, unread message, pending timer or open transaction.
   4. Close it to consumers.
 

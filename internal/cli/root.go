@@ -42,6 +42,19 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(devCommand(), nameServerCommand(), brokerCommand(), configCommand(), clusterCommand(), doctorCommand(), sendCommand(), consumeCommand(), versionCommand())
+	addSection(root, "Run servers:", devCommand(), nameServerCommand(), brokerCommand())
+	addSection(root, "Send and read:", sendCommand(), consumeCommand(), messageCommand(), deadLetterCommand(), pendingCommand())
+	addSection(root, "Operate a cluster:", clusterCommand(), doctorCommand(), topicCommand(), groupCommand(), producersCommand(), benchCommand(), migrateCommand())
+	addSection(root, "Check files:", configCommand(), storeCommand())
+	root.AddCommand(versionCommand())
 	return root
+}
+
+// addSection adds commands under a heading of the help.
+func addSection(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
 }
