@@ -15,17 +15,15 @@ type brokerAdmin struct {
 	config Config
 	data   *data
 	routes routeWaiter
-	status func() wire.BrokerStatus
 	id     func() int64
 }
 
 func newBrokerAdmin(h *host, d *data) brokerAdmin {
-	return brokerAdmin{h.config, d, routeWaiter{h.registrar.Load()}, h.status, func() int64 { return h.config.Identity.ID }}
+	return brokerAdmin{h.config, d, routeWaiter{h.registrar.Load()}, h.id}
 }
 
 func (h brokerAdmin) handlers() handlers {
 	return handlers{
-		wire.GetStatus:          func(s *session, req *wire.Command) error { return s.respond(req, wire.Marshal(h.status())) },
 		wire.GetBrokerConfig:    h.get,
 		wire.UpdateBrokerConfig: h.update,
 	}

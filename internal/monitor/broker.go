@@ -46,6 +46,7 @@ func fillStorage(s scrape, f broker.Figures) {
 	s.gauge("apogee_log_committed_bytes", "The position up to which the log is acknowledged.")(float64(f.Log.Committed))
 	s.gauge("apogee_log_damaged_ranges", "Damaged ranges that no replica has repaired.")(float64(f.Damaged))
 	s.gauge("apogee_disk_stalled_seconds", "How long the fsync that is under way has taken.")(f.Log.Stalled.Seconds())
+	s.gauge("apogee_disk_full", "1 while sends are refused for lack of room.")(flag(f.Log.Full))
 
 	local := s.with(prometheus.Labels{"storage_type": "local", "storage_medium": "disk"})
 	local.gauge("rocketmq_storage_flush_behind_bytes", "Bytes that are written, but not yet on the disk.")(float64(max(f.Log.Written-f.Log.Durable, 0)))

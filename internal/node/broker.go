@@ -119,7 +119,8 @@ func (b *Broker) Close() error {
 func (p *platform) replicationConfig(c config.Broker, host string) (r broker.Replication, err error) {
 	r = broker.Replication{
 		Synchronous: c.Replication.Synchronous, MinInSync: c.Replication.MinInSync, RestoreWait: restoreWait,
-		MasterAddress: c.Replication.MasterAddress, SlaveReadLag: totalMemory() / 100 * int64(c.Replication.SlaveReadLagPercent),
+		Controllers: c.Replication.Controllers, MasterAddress: c.Replication.MasterAddress,
+		SlaveReadLag: totalMemory() / 100 * int64(c.Replication.SlaveReadLagPercent),
 	}
 	if c.Identity.ID != 0 && len(c.Replication.Controllers) == 0 {
 		return r, nil
