@@ -23,6 +23,7 @@
           <sourceDirectories>
             <directory>${project.basedir}/../../test/compat/java</directory>
             <directory>${project.basedir}/../../test/compat/spring</directory>
+            <directory>${project.basedir}/../../test/compat/tools</directory>
             <directory>${project.basedir}/../../bench/java</directory>
           </sourceDirectories>
         </configuration>

@@ -12,7 +12,7 @@ import (
 )
 
 // oneByOne runs a scenario for each library before the parallel scenarios start:
-// on busy cores mqadmin's new JVM misses its own fixed timeouts.
+// on busy cores mqadmin misses its own fixed timeouts.
 func oneByOne(t *testing.T, libraries []*library, scenario func(*testing.T, *library)) {
 	for _, l := range libraries {
 		t.Run(l.name, func(t *testing.T) { scenario(t, l) })
