@@ -16,6 +16,7 @@ import (
 var workloads = []workload{
 	send1x1, send1x64, send64x1, pull, javaSend, latency, timedSend, timerLateness, transactions,
 	syncFlush, doubleWrite, slaveCost, pendingTimers, keyLookup, start, crash,
+	clientSend, clientSendSync, clientConsume, clientFaults,
 }
 
 // A workload is one way to load a product, and the figures that it yields.

@@ -109,7 +109,7 @@ func (c *Consumer) start(ctx context.Context) error {
 	for _, l := range c.leases.assign(c.members.share(), true) {
 		select {
 		case err := <-l.opened:
-			if isFinal(err) {
+			if isFinal(err) || errors.Is(err, errFilterRefused) {
 				return err
 			}
 		case <-ctx.Done():

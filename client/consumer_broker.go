@@ -2,6 +2,8 @@ package client
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
@@ -77,6 +79,19 @@ func (b *queueBroker) commit(ctx context.Context, offset int64) error {
 	req := b.request(wire.CommitOffset)
 	req.Fields.AddInt("commitOffset", offset)
 	_, err := b.cluster.Call(ctx, b.lead(), req)
+	return err
+}
+
+var errFilterRefused = errors.New("the filter is refused")
+
+// checkFilter is needed because stock serves a pull unfiltered if it cannot parse the SQL.
+func (b *queueBroker) checkFilter(ctx context.Context, s wire.Subscription) error {
+	req := newRequest(wire.CheckClientConfig)
+	req.Body = wire.Marshal(wire.FilterCheck{ClientID: b.clientID, Group: b.group, ClientCheck: wire.ClientCheck{Subscription: s}})
+	_, err := b.cluster.Call(ctx, b.lead(), req)
+	if refusedWith(err, wire.BadExpression, wire.SystemError) {
+		return fmt.Errorf("%w: %w", errFilterRefused, err)
+	}
 	return err
 }
 

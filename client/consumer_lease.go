@@ -26,12 +26,13 @@ const (
 // lease is the consumer's reading of one queue, from its allocation to its release.
 type lease struct {
 	*reading
-	broker *queueBroker
-	from   Start
-	revoke context.CancelFunc
-	opened chan error    // has the outcome of the first try
-	done   chan struct{} // closed once err is set
-	err    error         // why the last offset was not stored
+	broker       *queueBroker
+	subscription *wire.TaggedSubscription
+	from         Start
+	revoke       context.CancelFunc
+	opened       chan error    // has the outcome of the first try
+	done         chan struct{} // closed once err is set
+	err          error         // why the last offset was not stored
 
 	feed atomic.Pointer[feed] // nil while it waits for its lock or its offset
 
@@ -77,6 +78,11 @@ func (l *lease) open(ctx context.Context) (_ *feed, err error) {
 		queue: l.broker.queue, isRetries: l.options.shares() && l.broker.queue.Topic == wire.RetryPrefix+l.options.Group,
 		options: &l.options, broker: l.broker, inbox: l.inbox, progress: make(chan struct{}, 1),
 	}
+	if l.subscription.Type == sqlFilter {
+		if err := l.broker.checkFilter(ctx, l.subscription.Subscription); err != nil {
+			return nil, err
+		}
+	}
 	if l.locks() {
 		f.lockEnds = time.Now().Add(lockTrust)
 		if granted, err := l.broker.lock(ctx); !granted {
@@ -121,8 +127,7 @@ func (l *lease) read(ctx, closing context.Context, f *feed) error {
 	l.committing.Unlock()
 	l.inbox.open(f)
 
-	at := slices.IndexFunc(l.subscriptions, func(s wire.TaggedSubscription) bool { return s.Topic == f.queue.Topic })
-	(&puller{feed: f, subscription: &l.subscriptions[at]}).run(pulling, l.report)
+	(&puller{feed: f, subscription: l.subscription}).run(pulling, l.report)
 
 	if !l.options.Orderly {
 		defer time.AfterFunc(handlerGrace, finished).Stop()
@@ -182,5 +187,6 @@ func (l *lease) commit(ctx context.Context, last bool) error {
 func newLease(r *reading, queue wire.Queue, from Start) *lease {
 	broker := &queueBroker{cluster: r.cluster, routes: r.routes, queue: queue, group: cmp.Or(r.options.Group, toolsGroup), clientID: r.options.ID}
 	broker.lead() // notes the address while the queue is in the route
-	return &lease{reading: r, broker: broker, from: from, opened: make(chan error, 1), done: make(chan struct{})}
+	at := slices.IndexFunc(r.subscriptions, func(s wire.TaggedSubscription) bool { return s.Topic == queue.Topic })
+	return &lease{reading: r, broker: broker, subscription: &r.subscriptions[at], from: from, opened: make(chan error, 1), done: make(chan struct{})}
 }

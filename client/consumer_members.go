@@ -145,9 +145,18 @@ func (m *members) share() allotment {
 	return own
 }
 
-// lacksRoute reports whether a topic has yet to appear.
+// lacksRoute reports whether a topic, or a master's retry topic, has yet to appear.
+// Stock's name servers will not say when it does.
 func (m *members) lacksRoute() bool {
-	return slices.ContainsFunc(m.subscriptions, func(s wire.TaggedSubscription) bool { return len(m.routes.Get(s.Topic).Queues) == 0 })
+	retries := m.routes.Get(wire.RetryPrefix + m.options.Group)
+	for _, s := range m.subscriptions {
+		route := m.routes.Get(s.Topic)
+		lacksRetries := func(g wire.BrokerGroup) bool { return route.Master(g.Name) != "" && retries.Lead(g.Name) == "" }
+		if len(route.Queues) == 0 || m.options.shares() && slices.ContainsFunc(route.Brokers, lacksRetries) {
+			return true
+		}
+	}
+	return false
 }
 
 // rebalance follows the routes and the members until ctx ends.

@@ -98,7 +98,10 @@ func (p *puller) pullOnce(ctx context.Context, hold time.Duration) (moved bool, 
 		return false, errNoMaster
 	}
 	began := time.Now()
-	req := pullRequest(f.broker, p.subscription, plan, hold, id == wire.MasterID && f.options.shares())
+	// Stock may serve a pull after a later commit, so it carries only an offset that
+	// cannot move before it is answered. That repairs one which a failover has lost.
+	commits := id == wire.MasterID && f.options.shares() && plan.settled == plan.from
+	req := pullRequest(f.broker, p.subscription, plan, hold, commits)
 	resp, err := f.broker.cluster.LongPoll(ctx, address, req, hold)
 	if ctx.Err() != nil {
 		return true, nil

@@ -22,7 +22,7 @@ type Subscription struct {
 	SQL string
 }
 
-const allTags = "*"
+const allTags, sqlFilter = "*", "SQL92"
 
 // subscriptions returns the consumer's, with that of its group's retries.
 func (o *ConsumerOptions) subscriptions(now time.Time) (parsed []wire.TaggedSubscription, err error) {
@@ -53,7 +53,7 @@ func (s Subscription) parse() (p wire.TaggedSubscription, err error) {
 	case s.SQL != "" && s.Tags != "":
 		return p, fmt.Errorf("the subscription to %s has both Tags and SQL; in SQL, the tag is the property TAGS", s.Topic)
 	case s.SQL != "":
-		p.Type, p.Expression = "SQL92", s.SQL
+		p.Type, p.Expression = sqlFilter, s.SQL
 	case p.Expression != allTags:
 		for tag := range strings.SplitSeq(p.Expression, "||") {
 			if tag = strings.TrimSpace(tag); tag == "" {

@@ -1,13 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -119,14 +116,4 @@ func (f *sendFlags) message(text []byte) (m client.Message, err error) {
 	}
 	m.Body = text
 	return m, nil
-}
-
-// addNameServerFlag gives -n to a command that talks to a running cluster.
-func addNameServerFlag(cmd *cobra.Command) (addresses func() []string) {
-	list := cmd.Flags().StringP("namesrv", "n", "", "the name servers, as `'host:port;host:port'` (default: $NAMESRV_ADDR, or else 127.0.0.1:9876)")
-	return func() []string {
-		return strings.FieldsFunc(cmp.Or(*list, os.Getenv("NAMESRV_ADDR"), defaultNameServer), func(r rune) bool {
-			return r == ';' || r == ',' || unicode.IsSpace(r)
-		})
-	}
 }

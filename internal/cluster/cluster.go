@@ -31,9 +31,6 @@ type Cluster struct {
 	failing     sync.Map // what Report has warned of
 }
 
-// New is Open with name servers alone.
-func New(nameServers []string) (*Cluster, error) { return Open(Config{NameServers: nameServers}) }
-
 // Open checks config. It dials nothing yet.
 func Open(config Config) (*Cluster, error) {
 	if err := config.check(); err != nil {

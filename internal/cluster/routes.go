@@ -11,8 +11,8 @@ import (
 )
 
 // Routes keeps the routes of some topics current. While no name server answers,
-// it keeps the last ones. When a broker leaves them, or stops being a master, the
-// calls under way to it fail at once: it may be frozen, and never answer.
+// it keeps the last ones. When a broker leaves them, the calls under way to it fail:
+// it may be frozen, and never answer.
 type Routes struct {
 	cluster *Cluster
 	feeds   []*feed

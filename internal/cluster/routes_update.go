@@ -76,12 +76,27 @@ func (r *Routes) publish(concerned func(topic string) bool) {
 		for listing := range t.route.listings() {
 			if r.listings[listing]--; r.listings[listing] == 0 {
 				delete(r.listings, listing)
-				r.cluster.pool.drop(listing.Address)
+				r.abandonSoon(listing.Address)
 			}
 		}
 		t.route = (*Route)(&route)
 		r.changed.raise()
 	}
+}
+
+// departureGrace lets a broker that is stopping, or handing over, answer what it has
+// taken. Giving up sooner would store those messages twice.
+const departureGrace = 100 * time.Millisecond
+
+// abandonSoon fails the calls under way to a broker, unless it is in a route by then.
+func (r *Routes) abandonSoon(address string) {
+	time.AfterFunc(departureGrace, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.listings[Listing{Address: address}] == 0 {
+			r.cluster.pool.drop(address)
+		}
+	})
 }
 
 // settle merges the views of the feeds that are up, once each of them has one.

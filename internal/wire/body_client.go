@@ -26,6 +26,13 @@ type TaggedSubscription struct {
 	Hashes []int32  `json:"codeSet,omitempty"`
 }
 
+// FilterCheck is ClientCheck as a client writes it.
+type FilterCheck struct {
+	ClientID string `json:"clientId"`
+	Group    string `json:"group"`
+	ClientCheck
+}
+
 // HeldQueue is a consumer's account of a queue that it reads.
 type HeldQueue struct {
 	Committed int64 `json:"commitOffset"`
