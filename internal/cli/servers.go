@@ -77,7 +77,11 @@ such as the list of name servers and the retention.`,
 		if err != nil {
 			return err
 		}
-		logger.Info("the broker has started", "name", settings.Identity.Name, "id", settings.Identity.ID,
+		id := slog.Int64("id", settings.Identity.ID)
+		if controllers := settings.Replication.Controllers; len(controllers) > 0 { // which give out the id
+			id = slog.Any("controllers", controllers)
+		}
+		logger.Info("the broker has started", "name", settings.Identity.Name, id,
 			"advertised", broker.Address, "vip", broker.VIPAddress, ifAny("replication", broker.ReplicationAddress),
 			"listening", broker.ListenAddress, ifAny("http", broker.HTTPAddress), "store", settings.Storage.Dir)
 		serve(cmd.Context(), hangups, broker.Failed(), logger, load, broker.Reload)

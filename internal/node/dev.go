@@ -71,7 +71,7 @@ func (dev Dev) brokerConfig(i int, names *NameServer) config.Broker {
 	c.Storage.Dir = filepath.Join(dev.Dir, fmt.Sprintf("%s-%d", who.Name, who.ID))
 	c.Storage.MaxDiskUsedPercent, c.Storage.FullDiskPercent = devDiskPercent, devDiskPercent
 	if dev.Failover {
-		c.Replication.Controllers = []string{names.ControllerAddress}
+		who.ID, c.Replication.Controllers = config.NoID, []string{names.ControllerAddress}
 	}
 	return c
 }

@@ -81,6 +81,7 @@ func TestMetricsTellTheTruth(t *testing.T) {
 	m := scrape(master.HTTPAddress)
 	m.expect(t, 5, "rocketmq_messages_in_total", orders, `cluster="DefaultCluster"`, `node_id="broker-a"`, `is_system="false"`)
 	m.expect(t, 3, "rocketmq_messages_out_total", orders, billing, `is_retry="false"`)
+	m.expect(t, m.series("rocketmq_throughput_in_total", orders)[0]/5*3, "rocketmq_throughput_out_total", orders, billing)
 	m.expect(t, 4, "rocketmq_consumer_lag_messages", orders, billing)
 	m.expect(t, 2, "rocketmq_consumer_inflight_messages", orders, billing)
 	m.expect(t, 2, "rocketmq_consumer_ready_messages", orders, billing)
