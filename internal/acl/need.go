@@ -32,16 +32,6 @@ const (
 
 type needs map[wire.Code]need
 
-// The range of Apogee's own codes that one server sends to another.
-const firstServerCode, lastServerCode = 9200, 9209
-
-func (ns needs) of(code wire.Code) need {
-	if firstServerCode <= code && code <= lastServerCode {
-		return need{who: servers}
-	}
-	return ns[code]
-}
-
 func (n need) check(c *caller, req *wire.Command) error {
 	switch {
 	case n.who != accounts && !c.account.Admin:

@@ -49,6 +49,12 @@ var brokerNeeds = needs{
 	wire.ResetOffsets:        onGroupAndTopic("group", Update),
 	wire.AllGroups:           onEvery(Group, List|Get),
 
+	wire.ConsumerInfo:   onGroup("consumerGroup", Get),
+	wire.GroupPositions: onGroupAndTopic("group", Get),
+
+	wire.BrokerSystemTopics:  onEvery(Topic, List|Get),
+	wire.AllProducers:        onCluster(Get),
+	wire.ReplicationInfo:     onCluster(Get),
 	wire.ProducerConnections: onCluster(Get),
 	wire.AllConsumeStats:     onCluster(Get),
 	wire.ViewStats:           onCluster(Get),

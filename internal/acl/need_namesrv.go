@@ -9,6 +9,8 @@ var nameServerNeeds = needs{
 	wire.WatchRoutes:        {who: anyone},
 	wire.GetClusterInfo:     {who: anyone},
 	wire.ListTopics:         {who: anyone},
+	wire.ClusterTopics:      {who: anyone},
+	wire.SystemTopics:       {who: anyone},
 	wire.GetKV:              {who: anyone},
 	wire.BrokerGroupMembers: {who: anyone},
 	wire.GetReplicas:        {who: anyone},
@@ -17,4 +19,8 @@ var nameServerNeeds = needs{
 	wire.UnregisterBroker: {who: servers},
 	wire.QueryDataVersion: {who: servers}, // it keeps a registration alive
 	wire.BrokerHeartbeat:  {who: servers},
+
+	wire.RaftMessages:   {who: servers},
+	wire.IntroduceVoter: {who: servers},
+	wire.ReportReplica:  {who: servers},
 }

@@ -41,7 +41,7 @@ var (
 
 // Check returns the refusal of a request, or nil. It may add a field for Rights.
 func (s *Screen) Check(req *wire.Command) error {
-	need := s.needs.of(req.Code)
+	need := s.needs[req.Code]
 	if err := s.check(req, need); err != nil {
 		return s.guard.deny(req.Code, s.caller.from, err)
 	}

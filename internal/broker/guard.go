@@ -32,5 +32,27 @@ func (s Security) limit(c Config, topics *topic.Table, groups *group.Table) {
 
 // screen is a remoting.Screen.
 func (h *host) screen(conn *remoting.Conn) func(*wire.Command) error {
-	return nil
+	guard := h.current.Load().data.users.Guard
+	if !guard.Authenticate {
+		return nil
+	}
+	screen := guard.BrokerScreen(conn.RemoteAddr().Addr(), func(name []byte) *acl.Account {
+		return h.current.Load().data.users.Table.Find(name)
+	})
+	return func(req *wire.Command) error {
+		err := screen.Check(req)
+		if err == nil || h.standing().state != wire.Recovering {
+			return err
+		}
+		// The log may have yet to bring the user, so the client must try again.
+		if req.Code == wire.QueryOffset || req.Code == wire.GroupMembers {
+			conn.Close() // as the gate does
+		}
+		return wire.Errorf(wire.Unavailable, "this broker is recovering, and cannot yet tell whether to let the client in")
+	}
+}
+
+// rights finishes the check of a request that names a message by its log position.
+func (d *data) rights(req *wire.Command) acl.Rights {
+	return d.users.Guard.Rights(req, d.users.Table.Find)
 }

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/apogee-mq/apogee/internal/acl"
 	"github.com/apogee-mq/apogee/internal/message"
 	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
@@ -42,8 +43,12 @@ func (h finder) view(s *session, req *wire.Command) error {
 	if err := args.Err(); err != nil {
 		return err
 	}
+	rights := h.data.rights(req)
 	return s.later(req, func(resp *wire.Command) error {
 		m, err := h.data.store.Inspect(position)
+		if err == nil {
+			err = rights.Check(m.Topic, acl.Sub|acl.Get)
+		}
 		resp.Body = h.encode(m)
 		return err
 	})

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"strings"
 
+	"github.com/apogee-mq/apogee/internal/acl"
 	"github.com/apogee-mq/apogee/internal/broker/stats"
 	"github.com/apogee-mq/apogee/internal/broker/topic"
 	"github.com/apogee-mq/apogee/internal/message"
@@ -41,19 +42,22 @@ func (h *sender) sendBack(s *session, req *wire.Command) error {
 	if maxRetries < 0 {
 		maxRetries = config.MaxRetries
 	}
-	resp := req.Response()
+	resp, rights := req.Response(), h.data.rights(req)
 	return s.jobs.add(func() {
-		end, err := h.retry(position, originID, config, level, maxRetries)
+		var end int64
+		m, err := h.failedMessage(position, originID)
+		if err == nil { // or a group could fetch any topic's messages as its retries
+			err = rights.Check(m.Topic, acl.Sub)
+		}
+		if err == nil {
+			end, err = h.retry(m, config, level, maxRetries)
+		}
 		s.finishAfter(resp, store.Wait{Position: end, Messages: true}, err)
 	})
 }
 
 // retry appends a copy of a message to a group's retries or dead letters.
-func (h *sender) retry(position int64, originID string, config *wire.GroupConfig, level int, maxRetries int32) (end int64, err error) {
-	m, err := h.failedMessage(position, originID)
-	if err != nil {
-		return 0, err
-	}
+func (h *sender) retry(m outgoing, config *wire.GroupConfig, level int, maxRetries int32) (end int64, err error) {
 	if level == 0 {
 		level = firstRetryLevel + int(max(m.ReconsumeTimes, 0))
 	}

@@ -21,20 +21,20 @@ const (
 
 // File is the last good content of a plain_acl.yml.
 type File struct {
-	path       string
-	whitelists bool
-	logger     *slog.Logger
-	listing    atomic.Pointer[acl.Listing]
+	path     string
+	imported bool
+	logger   *slog.Logger
+	listing  atomic.Pointer[acl.Listing]
 
 	// These are Follow's alone.
 	seen, judged []byte
 	problem      string // the last one logged
 }
 
-// Open reads the file, which must be good. Without whitelists, which ACL 2.0 does not
-// take over, no address spares a client its signature.
-func Open(path string, whitelists bool, logger *slog.Logger) (*File, error) {
-	f := &File{path: path, whitelists: whitelists, logger: logger}
+// Open reads the file, which must be good. One that is imported into ACL 2.0 has no
+// addresses that spare a client its signature, and no rules that bind an administrator.
+func Open(path string, imported bool, logger *slog.Logger) (*File, error) {
+	f := &File{path: path, imported: imported, logger: logger}
 	text, err := f.read()
 	if err != nil {
 		return nil, err
@@ -88,10 +88,10 @@ func (f *File) load(text []byte) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.path, err)
 	}
-	if !f.whitelists {
+	if f.imported {
 		listing.Trusted = nil
 		for _, account := range listing.Accounts {
-			account.Unsigned = nil
+			account.Unsigned, account.Bound = nil, false
 		}
 	}
 	f.listing.Store(listing)

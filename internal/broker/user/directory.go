@@ -81,7 +81,7 @@ func (d Directory) put(tx *store.Tx, r record) error {
 	case !exists && d.Table.count() >= maxUsers:
 		return fmt.Errorf("there are %d users, which is the limit; delete some", maxUsers)
 	}
-	return tx.Append(kindUser, encoded)
+	return tx.Append(store.KindUser, encoded)
 }
 
 // Create creates a user.
@@ -124,7 +124,7 @@ func (d Directory) Delete(tx *store.Tx, name string) error {
 		return fmt.Errorf("the broker's config names the user %s, and would bring it back; remove it there first, or disable it", name)
 	}
 	if _, ok := d.Table.get(name); ok {
-		return tx.Append(kindDropUser, []byte(name))
+		return tx.Append(store.KindDropUser, []byte(name))
 	}
 	return d.editable(name)
 }

@@ -70,13 +70,13 @@ func byName(a, b record) int { return cmp.Compare(a.Name, b.Name) }
 // KindDropUser entry a name.
 func (t *Table) Apply(e store.Entry) error {
 	switch e.Kind {
-	case kindUser:
+	case store.KindUser:
 		var r record
 		if err := json.Unmarshal(e.Payload, &r); err != nil {
 			return err
 		}
 		return t.add(r)
-	case kindDropUser:
+	case store.KindDropUser:
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		delete(t.byName, string(e.Payload))

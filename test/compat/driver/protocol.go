@@ -106,6 +106,10 @@ type Options struct {
 	Namespace string `json:"namespace,omitempty"`
 	// Trace has a producer or push consumer send message traces.
 	Trace bool `json:"trace"`
+	// With an AccessKey, the client signs its requests.
+	AccessKey string `json:"accessKey,omitempty"`
+	SecretKey string `json:"secretKey,omitempty"`
+	TLS       bool   `json:"tls"`
 
 	// Compression is ZLIB, LZ4 or ZSTD. Without it, bodies are sent as they are.
 	Compression   string `json:"compression,omitempty"`

@@ -13,7 +13,7 @@ import (
 type administrator struct{ admin.Admin }
 
 func openAdmin(options driver.Options) (client, error) {
-	a, err := admin.NewAdmin(admin.WithResolver(resolver(options)))
+	a, err := admin.NewAdmin(admin.WithResolver(resolver(options)), admin.WithCredentials(credentials(options)), admin.WithTls(options.TLS))
 	if err != nil {
 		return nil, err
 	}

@@ -27,6 +27,8 @@ func consumerSettings(name string, options driver.Options) []consumer.Option {
 	}
 	settings := []consumer.Option{
 		consumer.WithNsResolver(resolver(options)),
+		consumer.WithCredentials(credentials(options)),
+		consumer.WithTls(options.TLS),
 		consumer.WithInstance(name),
 		consumer.WithGroupName(options.Group),
 		consumer.WithNamespace(options.Namespace),

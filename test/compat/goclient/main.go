@@ -129,3 +129,7 @@ func describe(err error) *driver.Error {
 	}
 	return described
 }
+
+func credentials(options driver.Options) primitive.Credentials {
+	return primitive.Credentials{AccessKey: options.AccessKey, SecretKey: options.SecretKey}
+}

@@ -23,6 +23,8 @@ const replyTimeout = 30 * time.Second
 func producerSettings(name string, options driver.Options) ([]producer.Option, error) {
 	settings := []producer.Option{
 		producer.WithNsResolver(resolver(options)),
+		producer.WithCredentials(credentials(options)),
+		producer.WithTls(options.TLS),
 		producer.WithInstanceName(name),
 		producer.WithGroupName(options.Group),
 		producer.WithNamespace(options.Namespace),

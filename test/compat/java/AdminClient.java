@@ -14,9 +14,10 @@ import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 
 /** The admin API on which mqadmin and the dashboard are built. */
 final class AdminClient implements Client {
-    private final DefaultMQAdminExt admin = new DefaultMQAdminExt(Settings.TIMEOUT_MILLIS);
+    private final DefaultMQAdminExt admin;
 
     AdminClient(String name, JSONObject options) throws Exception {
+        admin = new DefaultMQAdminExt(Settings.signer(options), Settings.TIMEOUT_MILLIS);
         Settings.apply(admin, name, options);
         admin.start();
     }

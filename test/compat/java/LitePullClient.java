@@ -17,7 +17,7 @@ final class LitePullClient implements Client {
 
     LitePullClient(String name, JSONObject options, Consumer<List<MessageExt>> report) throws Exception {
         topic = options.getString("topic");
-        consumer = new DefaultLitePullConsumer(options.getString("group"));
+        consumer = new DefaultLitePullConsumer(options.getString("group"), Settings.signer(options));
         Settings.apply(consumer, name, options);
         consumer.setMessageModel(Settings.model(consumer.getMessageModel(), options));
         consumer.setConsumeFromWhere(Settings.startPoint(options));

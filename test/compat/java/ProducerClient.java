@@ -106,6 +106,7 @@ final class ProducerClient implements Client {
     private static synchronized DefaultMQProducer create(JSONObject options) {
         String codec = Objects.requireNonNullElse(options.getString("compression"), "ZLIB");
         System.setProperty(MixAll.MESSAGE_COMPRESS_TYPE, codec);
-        return new DefaultMQProducer(options.getString("group"), options.getBooleanValue("trace"), null);
+        return new DefaultMQProducer(
+                options.getString("group"), Settings.signer(options), options.getBooleanValue("trace"), null);
     }
 }

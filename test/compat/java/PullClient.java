@@ -16,7 +16,7 @@ final class PullClient implements Client {
     PullClient(String name, JSONObject options) throws Exception {
         selector = Settings.selector(options);
         longPolling = options.getLongValue("holdMillis") > 0;
-        consumer = new DefaultMQPullConsumer(options.getString("group"));
+        consumer = new DefaultMQPullConsumer(options.getString("group"), Settings.signer(options));
         Settings.apply(consumer, name, options);
         consumer.setBrokerSuspendMaxTimeMillis(options.getLongValue("holdMillis"));
         consumer.start();

@@ -9,6 +9,7 @@ import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
 import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
+import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
 import org.apache.rocketmq.client.utils.MessageUtil;
 import org.apache.rocketmq.common.message.MessageExt;
 
@@ -21,7 +22,8 @@ final class PushClient implements Client {
 
     PushClient(String name, JSONObject options, Consumer<List<MessageExt>> report) throws Exception {
         topic = options.getString("topic");
-        consumer = new DefaultMQPushConsumer(options.getString("group"), options.getBooleanValue("trace"), null);
+        consumer = new DefaultMQPushConsumer(null, options.getString("group"), Settings.signer(options),
+                new AllocateMessageQueueAveragely(), options.getBooleanValue("trace"), null);
         Settings.apply(consumer, name, options);
         consumer.setMessageModel(Settings.model(consumer.getMessageModel(), options));
         consumer.setConsumeFromWhere(Settings.startPoint(options));

@@ -1,9 +1,12 @@
 import com.alibaba.fastjson.JSONObject;
 import java.util.Objects;
+import org.apache.rocketmq.acl.common.AclClientRPCHook;
+import org.apache.rocketmq.acl.common.SessionCredentials;
 import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.client.consumer.MessageSelector;
 import org.apache.rocketmq.common.UtilAll;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
+import org.apache.rocketmq.remoting.RPCHook;
 
 /** Reads the options that several roles share. */
 final class Settings {
@@ -22,12 +25,22 @@ final class Settings {
         client.setInstanceName(name);
         client.setNamespace(options.getString("namespace"));
         client.setVipChannelEnabled(options.getBooleanValue("vipChannel"));
+        client.setUseTLS(options.getBooleanValue("tls"));
         client.setMqClientApiTimeout(TIMEOUT_MILLIS);
         if (!options.getBooleanValue("defaultTimers")) {
             client.setPollNameServerInterval(SHORT_PERIOD_MILLIS);
             client.setHeartbeatBrokerInterval(SHORT_PERIOD_MILLIS);
             client.setPersistConsumerOffsetInterval(SHORT_PERIOD_MILLIS);
         }
+    }
+
+    /** Returns the hook that signs a client's requests, or null if it has no key. */
+    static RPCHook signer(JSONObject options) {
+        if (!options.containsKey("accessKey")) {
+            return null;
+        }
+        var keys = new SessionCredentials(options.getString("accessKey"), options.getString("secretKey"));
+        return new AclClientRPCHook(keys);
     }
 
     static MessageSelector selector(JSONObject options) {

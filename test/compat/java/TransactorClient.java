@@ -32,7 +32,7 @@ final class TransactorClient implements Client, TransactionListener {
 
     TransactorClient(String name, JSONObject options, Consumer<List<MessageExt>> report) throws Exception {
         this.report = report;
-        producer = new TransactionMQProducer(options.getString("group"));
+        producer = new TransactionMQProducer(options.getString("group"), Settings.signer(options));
         Settings.apply(producer, name, options);
         producer.setSendMsgTimeout(Settings.TIMEOUT_MILLIS);
         producer.setTransactionListener(this);

@@ -1,3 +1,0 @@
-package user
-
-const kindUser, kindDropUser = 21, 22
