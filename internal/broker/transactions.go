@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/apogee-mq/apogee/internal/acl"
 	"github.com/apogee-mq/apogee/internal/broker/group"
 	"github.com/apogee-mq/apogee/internal/broker/topic"
 	"github.com/apogee-mq/apogee/internal/broker/txn"
@@ -35,6 +36,11 @@ func (h transactions) end(s *session, req *wire.Command) error {
 	case message.FlagCommitted, message.FlagRolledBack:
 	default:
 		return wire.Errorf(wire.BadParameter, "commitOrRollback is %d; use 8 (commit), 12 (roll back) or 0 (unknown)", decision)
+	}
+	if t := h.data.topics.ByID(h.data.transactions.Topic(id)); t != nil {
+		if err := h.data.rights(req).Check([]byte(t.Name), acl.Pub); err != nil {
+			return err
+		}
 	}
 	claim, err := h.data.transactions.Claim(id, producers, key)
 	if err != nil {

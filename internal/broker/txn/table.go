@@ -21,12 +21,13 @@ const MaxOpen = 1 << 20
 
 // open is an undecided transaction.
 type open struct {
-	store.Timer        // due for its first check
-	Group       string `json:"group"`
-	KeyHash     uint32 `json:"keyHash"` // of the message's unique key
-	Size        int    `json:"size"`
-	Checks      int    `json:"checks,omitempty"`
-	CheckedAt   int64  `json:"checkedAt,omitempty"`
+	store.Timer               // due for its first check
+	Group       string        `json:"group"`
+	KeyHash     uint32        `json:"keyHash"` // of the message's unique key
+	TopicID     store.TopicID `json:"topic"`
+	Size        int           `json:"size"`
+	Checks      int           `json:"checks,omitempty"`
+	CheckedAt   int64         `json:"checkedAt,omitempty"`
 
 	claimed bool // a decision is on its way into the log
 	turn    *turn
@@ -55,6 +56,12 @@ func (t *Table) get(id int64) (open, bool) {
 	defer t.mu.Unlock()
 	o, ok := t.byID[id]
 	return o, ok
+}
+
+// Topic returns the topic of an undecided transaction, or 0.
+func (t *Table) Topic(id int64) store.TopicID {
+	o, _ := t.get(id)
+	return o.TopicID
 }
 
 // IsUndecided reports whether a transaction is.
@@ -119,6 +126,7 @@ func (t *Table) place(m store.Stored) error {
 		if _, err := r.Decode(m.Record); err != nil {
 			return err
 		}
+		o.TopicID = m.Topic
 		o.Group = unique.Make(string(r.Properties.Get(message.PropProducerGroup))).Value()
 		o.KeyHash, o.Size = crc32.ChecksumIEEE(r.Properties.Get(message.PropUniqueKey)), len(m.Record)
 	}
