@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -13,7 +14,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/apogee-mq/apogee/internal/node"
-	"github.com/apogee-mq/apogee/internal/wire"
 )
 
 // startTimeout leaves room for a machine that is very busy.
@@ -128,8 +128,8 @@ func (c *Cluster) NameServerAddrs() (addresses []string) {
 // NameServer returns a name server, counting from 0. It panics if there is no such one.
 func (c *Cluster) NameServer(i int) *Node { return c.nameServers[i] }
 
-// Broker returns a replica of a group such as "broker-a": 0 began as its
-// master, and the slaves follow. It panics if there is no such one.
+// Broker returns a replica of a group such as "broker-a", counting from 0. Without
+// Failover that one is the master. It panics if there is no such replica.
 func (c *Cluster) Broker(group string, replica int) *Node {
 	name := fmt.Sprint(group, "-", replica)
 	at := slices.IndexFunc(c.brokers, func(n *Node) bool { return n.name == name })
@@ -139,30 +139,13 @@ func (c *Cluster) Broker(group string, replica int) *Node {
 	return c.brokers[at]
 }
 
-// Master returns the broker that leads a group now, or nil if none does.
-func (c *Cluster) Master(group string) *Node {
-	master, _ := c.leader(group)
-	return master
-}
-
-// leader prefers the higher epoch, since a master that is cut off may not know of its successor.
-func (c *Cluster) leader(group string) (master *Node, status wire.BrokerStatus) {
-	for _, n := range c.brokers {
-		if life, running := n.current(); running && n.group == group {
-			if s := life.broker.Status(); s.State == wire.Leading && s.Epoch >= status.Epoch {
-				master, status = n, s
-			}
-		}
-	}
-	return master, status
-}
-
 // AddMergingNameServer starts a name server that serves the union of the others'
 // routes, as "apogee namesrv --merge-from" does.
 func (c *Cluster) AddMergingNameServer() (*Node, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	n, err := c.newNameServer(fmt.Sprint("merging-", len(c.mergers)), c.NameServerAddrs())
+	n := &Node{cluster: c, name: fmt.Sprint("merging-", len(c.mergers))}
+	err := c.prepareNameServer(n, settings{"mergeFrom": strings.Join(c.NameServerAddrs(), ";")})
 	if err == nil {
 		err = n.start(node.WithoutWarmup())
 	}

@@ -108,6 +108,24 @@ func TestAnIsolatedNodeSeemsToHang(t *testing.T) {
 	expectRoute(t, c.NameServer(0), "a b")
 }
 
+func TestASlaveTakesOverUnderFailover(t *testing.T) {
+	t.Parallel()
+	c := Start(t, Config{NameServers: 3, Slaves: 2, Failover: true, Topics: orders})
+	ctx, first := patient(t), c.Master("broker-a")
+	first.Kill()
+	second, err := c.AwaitMaster(ctx, "broker-a")
+	check(t, err)
+	expectRoute(t, c.NameServer(0), "a")
+	check(t, first.Restart(ctx))
+
+	second.Isolate()
+	third, err := c.AwaitMaster(ctx, "broker-a")
+	check(t, err)
+	if second == first || third == second {
+		t.Errorf("the masters were %s, %s and %s", first, second, third)
+	}
+}
+
 func TestBadConfigsSayWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	for want, config := range map[string]Config{
@@ -128,6 +146,7 @@ func TestBadConfigsSayWhatIsWrong(t *testing.T) {
 func BenchmarkStart(b *testing.B) {
 	for name, config := range map[string]Config{
 		"one broker":  {Topics: orders},
+		"failover":    {NameServers: 3, Slaves: 2, Failover: true, Topics: orders},
 		"six brokers": {NameServers: 2, Masters: 3, Slaves: 1, Sync: true, Topics: orders},
 	} {
 		b.Run(name, func(b *testing.B) {

@@ -15,6 +15,7 @@ const (
 	maxNameServers = 9
 	maxMasters     = 26
 	maxSlaves      = 8
+	maxVoters      = 5
 )
 
 // Config describes a cluster. Its zero value is one name server and one broker.
@@ -28,6 +29,10 @@ type Config struct {
 	Slaves int
 	// Sync makes masters wait for their slaves.
 	Sync bool
+	// Failover has a controller pick each group's master, and replace one that is
+	// lost. Its voters are in the first one, three or five name servers. It implies
+	// Sync, so a group needs two slaves to keep writing after it loses a broker.
+	Failover bool
 	// Topics are created on every master, each with that many queues.
 	Topics map[string]int
 	// BrokerSettings and NameServerSettings hold keys of the config file. Those
@@ -43,10 +48,18 @@ func (c Config) withDefaults() (Config, error) {
 	switch {
 	case c.NameServers < 0 || c.NameServers > maxNameServers || c.Masters < 0 || c.Masters > maxMasters || c.Slaves < 0 || c.Slaves > maxSlaves:
 		return c, fmt.Errorf("a cluster has 1 to %d name servers, 1 to %d masters, and 0 to %d slaves for each", maxNameServers, maxMasters, maxSlaves)
-	case c.Sync && c.Slaves == 0:
+	case (c.Sync || c.Failover) && c.Slaves == 0:
 		return c, errors.New("a synchronous master stores nothing without a slave; set Slaves")
 	}
 	return c, nil
+}
+
+// voters returns how many name servers the controller runs in.
+func (c Config) voters() int {
+	if !c.Failover {
+		return 0
+	}
+	return min(c.NameServers-1+c.NameServers%2, maxVoters)
 }
 
 // settings are config keys under their usual spelling.

@@ -2,6 +2,7 @@ package apogeetest
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -12,17 +13,33 @@ import (
 
 // layOut gives every node its ports and its config.
 func (c *Cluster) layOut() error {
+	var voters, peers []string
 	for i := range c.config.NameServers {
-		n, err := c.newNameServer(fmt.Sprint("namesrv-", i), nil)
-		if err != nil {
+		n := &Node{cluster: c, name: fmt.Sprint("namesrv-", i)}
+		c.nameServers = append(c.nameServers, n)
+		if i < c.config.voters() {
+			port, err := c.network.reserve(n, 0)
+			if err != nil {
+				return err
+			}
+			voters, peers = append(voters, addressOf(port)), append(peers, fmt.Sprintf("n%d-%s", i, addressOf(port)))
+		}
+	}
+	for i, n := range c.nameServers {
+		own := settings{"mergeFrom": "", "enableControllerInNamesrv": strconv.FormatBool(i < len(voters))}
+		if i < len(voters) {
+			own["controllerDLegerPeers"], own["controllerDLegerSelfId"] = strings.Join(peers, ";"), fmt.Sprint("n", i)
+			own["controllerStorePath"] = filepath.Join(c.dir, n.name)
+		}
+		if err := c.prepareNameServer(n, own); err != nil {
 			return err
 		}
-		c.nameServers = append(c.nameServers, n)
 	}
 	for i := range c.config.Masters {
-		for id := range 1 + c.config.Slaves {
-			n, err := c.newBroker(fmt.Sprintf("broker-%c", 'a'+i), id)
-			if err != nil {
+		for replica := range 1 + c.config.Slaves {
+			group := fmt.Sprintf("broker-%c", 'a'+i)
+			n := &Node{cluster: c, name: fmt.Sprint(group, "-", replica), group: group}
+			if err := c.prepareBroker(n, c.role(replica, voters)); err != nil {
 				return err
 			}
 			c.brokers = append(c.brokers, n)
@@ -31,54 +48,58 @@ func (c *Cluster) layOut() error {
 	return nil
 }
 
-func (c *Cluster) newNameServer(name string, mergeFrom []string) (n *Node, err error) {
-	n = &Node{cluster: c, name: name}
-	if n.port, err = c.network.reserve(n, 0); err != nil {
-		return nil, err
-	}
-	own := settings{"bindAddress": loopback, "listenPort": strconv.Itoa(n.port), "mergeFrom": strings.Join(mergeFrom, ";")}
-	src, err := own.sources(nil, c.config.NameServerSettings)
-	if err != nil {
-		return nil, err
-	}
-	loaded, _, err := config.LoadNameServer(src)
-	loaded.ConfigStorePath = filepath.Join(c.dir, name+".conf") // not the user's home
-	n.launch = func(options ...node.Option) (life, error) {
-		server, err := node.StartNameServer(loaded, c.config.Logger.With("node", name), options...)
-		return life{close: func() error { server.Close(); return nil }}, err
-	}
-	return n, err
-}
-
-func (c *Cluster) newBroker(group string, id int) (n *Node, err error) {
-	n = &Node{cluster: c, name: fmt.Sprint(group, "-", id), group: group}
-	if n.port, err = c.network.reserveWithVIP(n); err != nil {
-		return nil, err
-	}
-	replicationPort, err := c.network.reserve(n, 0)
-	if err != nil {
-		return nil, err
+func (c *Cluster) role(replica int, voters []string) settings {
+	if c.config.Failover {
+		return settings{"enableControllerMode": "true", "controllerAddr": strings.Join(voters, ";"), "brokerId": "-1"}
 	}
 	role := "ASYNC_MASTER"
-	if id > 0 {
+	if replica > 0 {
 		role = "SLAVE"
 	} else if c.config.Sync {
 		role = "SYNC_MASTER"
 	}
-	own := settings{
-		"brokerName": group, "brokerId": strconv.Itoa(id), "brokerRole": role,
-		"bindAddress": loopback, "brokerIP1": loopback, "brokerIP2": loopback,
+	return settings{"enableControllerMode": "false", "brokerId": strconv.Itoa(replica), "brokerRole": role}
+}
+
+func (c *Cluster) prepareNameServer(n *Node, own settings) (err error) {
+	if n.port, err = c.network.reserve(n, 0); err != nil {
+		return err
+	}
+	own["bindAddress"], own["listenPort"] = loopback, strconv.Itoa(n.port)
+	own["configStorePath"] = filepath.Join(c.dir, n.name+".conf")
+	src, err := own.sources(nil, c.config.NameServerSettings)
+	if err != nil {
+		return err
+	}
+	loaded, _, err := config.LoadNameServer(src)
+	n.launch = func(options ...node.Option) (life, error) {
+		server, err := node.StartNameServer(loaded, c.config.Logger.With("node", n.name), options...)
+		return life{close: func() error { server.Close(); return nil }}, err
+	}
+	return err
+}
+
+func (c *Cluster) prepareBroker(n *Node, own settings) (err error) {
+	if n.port, err = c.network.reserveWithVIP(n); err != nil {
+		return err
+	}
+	replicationPort, err := c.network.reserve(n, 0)
+	if err != nil {
+		return err
+	}
+	maps.Copy(own, settings{
+		"brokerName": n.group, "bindAddress": loopback, "brokerIP1": loopback, "brokerIP2": loopback,
 		"listenPort": strconv.Itoa(n.port), "haListenPort": strconv.Itoa(replicationPort),
 		"namesrvAddr": strings.Join(c.NameServerAddrs(), ";"), "storePathRootDir": filepath.Join(c.dir, n.name),
-	}
+	})
 	src, err := own.sources(brokerDefaults, c.config.BrokerSettings)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	loaded, _, err := config.LoadBroker(src)
 	n.launch = func(options ...node.Option) (life, error) {
 		broker, err := node.StartBroker(loaded, c.config.Logger.With("node", n.name), options...)
 		return life{broker: broker, close: func() error { return broker.Close() }}, err
 	}
-	return n, err
+	return err
 }

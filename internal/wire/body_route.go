@@ -38,6 +38,9 @@ type ClusterInfo struct {
 	Clusters map[string][]string    `json:"clusterAddrTable"` // the names of each one's groups
 }
 
+// ClusterTopics is answered with the TopicList of the cluster in the field cluster.
+const ClusterTopics Code = 224
+
 // TopicList answers ListTopics.
 type TopicList struct {
 	Topics []string `json:"topicList"`

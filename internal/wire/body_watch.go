@@ -18,9 +18,6 @@ const FieldApogee = "apogee"
 // the brokers of other name servers too.
 const FieldMerging = "apogeeMerging"
 
-// ClusterTopics is answered with the TopicList of the cluster in the field cluster.
-const ClusterTopics Code = 224
-
 // The limits of a RouteWatch.
 const (
 	MaxWatchedTopics = 10_000

@@ -1,0 +1,41 @@
+package apogeetest
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// Master returns the broker that leads a group now, or nil if none does.
+func (c *Cluster) Master(group string) *Node {
+	master, _ := c.leader(group)
+	return master
+}
+
+// leader prefers the higher epoch, since a master that is cut off may not know of its successor.
+func (c *Cluster) leader(group string) (master *Node, status wire.BrokerStatus) {
+	for _, n := range c.brokers {
+		if life, running := n.current(); running && n.group == group {
+			if s := life.broker.Status(); s.State == wire.Leading && s.Epoch >= status.Epoch {
+				master, status = n, s
+			}
+		}
+	}
+	return master, status
+}
+
+// AwaitMaster waits until a group has a master that is running and not isolated,
+// as after a failover, and returns it.
+func (c *Cluster) AwaitMaster(ctx context.Context, group string) (master *Node, err error) {
+	err = poll(ctx, func() error {
+		if master = c.Master(group); master == nil || !c.reaches(master, nil) {
+			return fmt.Errorf("%s has no master that clients can reach", group)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return master, master.awaitServing(ctx)
+}
