@@ -20,6 +20,8 @@ const (
 	askTimeout  = time.Second
 	// provisionalIDs are those under which replicas register until they have their own.
 	provisionalIDs = 1 << 30
+
+	awaitingPart = "the controller has yet to give it a part; if this lasts, see that a majority of controllerAddr runs"
 )
 
 // elected plays whichever part the controller gives a replica. It is the replica's
@@ -31,6 +33,8 @@ type elected struct {
 	moves  chan handover
 	// leaving waits until the name servers have this broker as a slave again.
 	leaving func()
+	// following is the epoch of the master that it is to follow.
+	following uint64
 	// unlinked is when it last stopped following a master.
 	unlinked time.Time
 }
@@ -127,10 +131,11 @@ func (e *elected) takeID(id int64) error {
 func (e *elected) follow(ctx context.Context, p part) {
 	if p.id == 0 || p.epoch > 0 && p.master.Address == "" {
 		for ok := true; ok; ok = pause(ctx, askInterval/4) {
-			e.Waiting("waiting for the controller to give it a part; see that controllerAddr names a majority that runs")
+			e.Waiting(awaitingPart)
 		}
 		return
 	}
+	e.following = p.epoch
 	config := e.config
 	config.ID, config.MasterAddress, config.Epoch = p.id, p.master.ReplicationAddress, p.epoch
 	config.Run = func() string { return e.badge().run() }
@@ -148,7 +153,7 @@ func (e *elected) unlink() {
 }
 
 func (e *elected) Linked(address string) {
-	e.host.Linked(address)
+	e.link(destination{address, e.following})
 	e.envoy.note(func(own *ownFacts) {
 		own.linked, own.detached, own.wasMaster, own.whole = true, time.Time{}, false, true
 	})
@@ -159,11 +164,15 @@ func (e *elected) Waiting(problem string) {
 	if own, _ := e.envoy.facts(); own.detached.IsZero() {
 		e.envoy.note(func(own *ownFacts) { own.detached = time.Now() })
 	}
-	if id := e.badge().ID; id == 0 {
-		e.stand(wire.Recovering, cmp.Or(e.envoy.status().Problem, problem))
-		return
+	status := e.envoy.status()
+	if status.Epoch == 0 {
+		problem = awaitingPart
 	}
-	e.host.Waiting(cmp.Or(e.envoy.status().Problem, problem))
+	if problem = cmp.Or(status.Problem, problem); e.badge().ID == 0 {
+		e.stand(wire.Recovering, problem)
+	} else {
+		e.host.Waiting(problem)
+	}
 }
 
 // Reopen starts a new run if the log has been replaced: a copy may be shorter than what

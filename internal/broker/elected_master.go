@@ -18,7 +18,7 @@ const (
 	// successorWait is how long an old master keeps its place in the routes for its successor.
 	successorWait = 3 * time.Second
 	// sparesCheck is how long after its election a master counts its replicas.
-	sparesCheck = 5 * time.Second
+	sparesCheck = 2 * time.Second
 )
 
 // lead is one term. Clients stay connected when it begins, and when it ends in a handover.

@@ -153,7 +153,7 @@ func (e *envoy) hear(a wire.Assignment, asked time.Time) {
 	}
 	// Here and now, since the part that ends may be stuck on its disk.
 	if next.master.Address != "" {
-		e.host.forwarder.elected.Store(&next.master.Address)
+		e.host.forwarder.elected.Store(&destination{next.master.Address, next.epoch})
 	} else {
 		e.host.forwarder.elected.Store(nil)
 	}

@@ -33,9 +33,15 @@ type forwarder struct {
 	dialer remoting.Dialer
 	// linked is the master that the slave follows, and elected the one that the controller
 	// has named. Either may be nil.
-	linked, elected atomic.Pointer[string]
+	linked, elected atomic.Pointer[destination]
 	count, bytes    atomic.Int64 // of the requests under way
 	queue           chan forwarding
+}
+
+// destination is a master. Its epoch is 0 without a controller.
+type destination struct {
+	address string
+	epoch   uint64
 }
 
 type forwarding struct {
@@ -57,14 +63,18 @@ func (f *forwarder) take(client *remoting.Conn, req *wire.Command) bool {
 			return false
 		}
 	}
-	next := forwarding{req, client, *master, time.Now().Add(forwardTimeout)}
+	// Only a handover that has overtaken a request sends it further, so none goes in circles.
+	if req.IsForwarded() && !req.ForwardedBefore(master.epoch) {
+		return false
+	}
+	next := forwarding{req, client, master.address, time.Now().Add(forwardTimeout)}
 	if count, bytes := f.count.Add(1), f.bytes.Add(int64(len(req.Body))); count > maxForwarded || bytes > maxForwardedBytes {
 		f.done(next)
 		next.refuse(errTooManyRequests)
 		return true
 	}
 	next.req = req.Clone()
-	next.req.SetForwarded()
+	next.req.SetForwarded(master.epoch)
 	f.queue <- next
 	return true
 }

@@ -55,13 +55,14 @@ func (g *gate) Handle(req *wire.Command) {
 // pass reports whether the request has been dealt with.
 func (g *gate) pass(req *wire.Command) bool {
 	h := g.host
-	if req.IsForwarded() { // and goes no further
+	if h.forwarder != nil && h.forwarder.take(g.conn, req) {
+		return true
+	}
+	if req.IsForwarded() {
 		if !h.leads.Load() {
 			return false
 		}
 		g.expecting = time.Time{}
-	} else if h.forwarder != nil && h.forwarder.take(g.conn, req) {
-		return true
 	}
 	if !g.inside && !g.enter() {
 		return false

@@ -92,7 +92,7 @@ func (h *host) stand(state wire.ReplicaState, problem string) {
 	if recovering {
 		h.serving.Store(nil)
 	}
-	if recovering != was {
+	if recovering != was && h.frozen.Load() == nil {
 		h.registrar.Load().Refresh() // before anyone can wait for it
 	}
 	h.mu.Unlock()
@@ -223,7 +223,11 @@ func (h *host) Waiting(problem string) {
 }
 
 func (h *host) Linked(address string) {
-	h.forwarder.linked.Store(&address)
+	h.link(destination{address: address})
+}
+
+func (h *host) link(master destination) {
+	h.forwarder.linked.Store(&master)
 	h.serve(wire.Following, "")
 }
 

@@ -28,7 +28,7 @@ func (h *host) status() wire.BrokerStatus {
 		s.StoreID = progress.ID.String()
 	}
 	if h.forwarder != nil {
-		s.Master = *cmp.Or(h.forwarder.linked.Load(), new(string))
+		s.Master = cmp.Or(h.forwarder.linked.Load(), new(destination)).address
 	}
 	if h.elected != nil {
 		s.Failover = h.elected.envoy.status()

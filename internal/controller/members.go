@@ -44,7 +44,7 @@ func enrol(record *wire.GroupRecord, replicas []*sighting) (seen map[int64]*sigh
 			id = find(func(m wire.Member) bool { return m.Address == c.Address })
 		}
 		if id == 0 {
-			id = freeID(members, c.ID)
+			id = freeID(members, c)
 			makeRoom(members, record.InSync, seen)
 		}
 		_, known := members[id]
@@ -61,14 +61,15 @@ func enrol(record *wire.GroupRecord, replicas []*sighting) (seen map[int64]*sigh
 	return seen, refusals
 }
 
-// freeID returns the wanted id, or else the lowest that no member has.
-func freeID(members map[int64]wire.Member, wanted int64) int64 {
+// freeID returns the id that a replica brings, or else the lowest that no member has. A
+// fixed master that moves to the controller leaves its slaves theirs.
+func freeID(members map[int64]wire.Member, c *sighting) int64 {
 	taken := func(id int64) bool { return members[id] != wire.Member{} }
-	if wanted > 0 && !taken(wanted) {
-		return wanted
+	if c.ID > 0 && !taken(c.ID) {
+		return c.ID
 	}
 	id := int64(1)
-	for taken(id) {
+	for taken(id) || slices.Contains(c.Log.Slaves, id) {
 		id++
 	}
 	return id

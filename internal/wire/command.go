@@ -24,8 +24,9 @@ const Version = 513
 const (
 	flagResponse = 1
 	flagOneWay   = 2
-	// flagForwarded is our own. RocketMQ ignores it, and no signature covers it.
-	flagForwarded = 1 << 8
+	// These are our own. RocketMQ ignores them, and no signature covers them.
+	flagForwarded  = 1 << 8
+	flagEpochShift = 9 // to the low 16 bits of the epoch in which it was forwarded
 )
 
 // Command is one request or response.
@@ -62,8 +63,15 @@ func (c *Command) SetOneWay() { c.Flag |= flagOneWay }
 // IsForwarded reports whether a slave has passed the request on for a client.
 func (c *Command) IsForwarded() bool { return c.Flag&flagForwarded != 0 }
 
-// SetForwarded marks a request as passed on.
-func (c *Command) SetForwarded() { c.Flag |= flagForwarded }
+// SetForwarded marks a request as passed on to the master of an epoch.
+func (c *Command) SetForwarded(epoch uint64) {
+	c.Flag = c.Flag&(flagForwarded-1) | flagForwarded | int32(uint16(epoch))<<flagEpochShift
+}
+
+// ForwardedBefore reports whether the request was meant for the master of an earlier epoch.
+func (c *Command) ForwardedBefore(epoch uint64) bool {
+	return int16(uint16(epoch)-uint16(c.Flag>>flagEpochShift)) > 0
+}
 
 // Response returns a successful, empty response to c, in c's encoding.
 func (c *Command) Response() *Command {

@@ -1,0 +1,228 @@
+package consensus
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/apogee-mq/apogee/internal/disk"
+	"github.com/apogee-mq/apogee/internal/disk/crashfs"
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// voters keeps each name's port for the whole test, and passes requests to whoever has it now.
+type voters struct {
+	t         *testing.T
+	addresses map[string]string
+
+	mu      sync.Mutex
+	running map[string]*Node
+	disks   map[string]*crashfs.FS
+}
+
+type voterPort struct {
+	*voters
+	name string
+	conn *remoting.Conn
+}
+
+func (p voterPort) Handle(req *wire.Command) {
+	resp := req.Response()
+	switch n := p.node(p.name); {
+	case n == nil:
+		p.conn.Close()
+	case req.Code == wire.IntroduceVoter:
+		resp.Body = n.Introduce()
+	default:
+		if err := n.Receive(req); err != nil {
+			resp.Fail(err)
+		}
+	}
+	p.conn.Respond(resp)
+}
+
+func (voterPort) Drained() {}
+func (voterPort) Closed()  {}
+
+func newVoters(t *testing.T, names ...string) *voters {
+	t.Parallel()
+	v := &voters{t: t, addresses: map[string]string{}, running: map[string]*Node{}, disks: map[string]*crashfs.FS{}}
+	for _, name := range names {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		v.addresses[name], v.disks[name] = listener.Addr().String(), crashfs.New(1<<24)
+		t.Cleanup(remoting.Serve(remoting.ServerConfig{
+			Open: func(conn *remoting.Conn) remoting.Session { return voterPort{v, name, conn} }, Logger: slog.New(slog.DiscardHandler),
+		}, listener).Close)
+		t.Cleanup(func() { v.cutPower(name) })
+	}
+	return v
+}
+
+func (v *voters) node(name string) *Node {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.running[name]
+}
+
+func (v *voters) config(name string, peers ...string) Config {
+	c := Config{Self: name, Peers: map[string]string{}, FS: v.disks[name], Dir: "/c", Dialer: new(net.Dialer), Logger: slog.New(slog.DiscardHandler), Changed: func() {}}
+	for _, peer := range peers {
+		c.Peers[peer] = v.addresses[peer]
+	}
+	return c
+}
+
+func (v *voters) start(name string, peers ...string) {
+	v.t.Helper()
+	n, err := Start(v.config(name, peers...))
+	if err != nil {
+		v.t.Fatal(err)
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.running[name] = n
+}
+
+func (v *voters) cutPower(name string) {
+	v.mu.Lock()
+	n := v.running[name]
+	delete(v.running, name)
+	v.mu.Unlock()
+	if n != nil {
+		v.disks[name] = v.disks[name].AfterPowerCut(rand.New(rand.NewPCG(1, 1)), 0)
+		_ = n.Close() // of a disk that is gone
+	}
+}
+
+func (v *voters) await(what string, holds func() bool) {
+	v.t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			v.t.Fatal("gave up waiting until ", what)
+		}
+	}
+}
+
+// put sets a key to true through whoever leads, and returns that one's name.
+func (v *voters) put(key string) (leader string) {
+	v.t.Helper()
+	v.await("a leader has set "+key, func() bool {
+		for name := range v.addresses {
+			if n := v.node(name); n != nil && n.View().Leading {
+				ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+				defer cancel()
+				leader = name
+				return n.Put(ctx, n.View().Revision, map[string]json.RawMessage{key: []byte("true")}) == nil
+			}
+		}
+		return false
+	})
+	return leader
+}
+
+func (v *voters) awaitKeys(name string, keys ...string) {
+	v.t.Helper()
+	for _, key := range keys {
+		v.await(fmt.Sprint(name, " has ", key), func() bool { return string(v.node(name).View().Values[key]) == "true" })
+	}
+}
+
+var three = []string{"n0", "n1", "n2"}
+
+func TestEveryVoterCanBeReplacedInTurn(t *testing.T) {
+	v := newVoters(t, three...)
+	for _, name := range three {
+		v.start(name, three...)
+	}
+	keys := []string{"first"}
+	v.put("first")
+	for _, name := range three {
+		v.cutPower(name)
+		keys = append(keys, "without "+name)
+		v.put("without " + name)
+		v.disks[name] = crashfs.New(1 << 24)
+		v.start(name, three...)
+		v.awaitKeys(name, keys...)
+	}
+}
+
+func TestTableOutlivesAPowerCutOfAll(t *testing.T) {
+	v := newVoters(t, three...)
+	for _, name := range three {
+		v.start(name, three...)
+	}
+	var leader string
+	for i := range 2 * keptEntries {
+		leader = v.put(fmt.Sprint("key", i))
+	}
+	for _, name := range three {
+		v.cutPower(name)
+	}
+	for _, name := range three {
+		if name != leader {
+			v.start(name, three...)
+		}
+	}
+	v.awaitKeys(v.put("after"), "key0", fmt.Sprint("key", 2*keptEntries-1))
+}
+
+func TestOneVoterGrowsToThree(t *testing.T) {
+	v := newVoters(t, three...)
+	v.start("n1", "n1")
+	v.put("alone")
+	v.cutPower("n1")
+	for _, name := range three { // n0 would found a table, were there none
+		v.start(name, three...)
+	}
+	v.awaitKeys("n0", "alone")
+	v.awaitKeys("n2", "alone")
+	v.put("three")
+	v.awaitKeys("n0", "three")
+	v.awaitKeys("n2", "three")
+	v.cutPower("n1")
+	v.put("two")
+}
+
+func TestChangeDecidedOnAnOldTableIsRefused(t *testing.T) {
+	v := newVoters(t, "n0")
+	v.start("n0", "n0")
+	v.put("first")
+	n := v.node("n0")
+	if err := n.Put(t.Context(), n.View().Revision-1, map[string]json.RawMessage{"first": []byte("false")}); err == nil {
+		t.Error("it was made")
+	}
+	v.awaitKeys("n0", "first")
+}
+
+func TestDamagedFileSaysWhatToDo(t *testing.T) {
+	v := newVoters(t, "n0")
+	v.start("n0", "n0")
+	v.put("first")
+	v.cutPower("n0")
+	data, err := disk.ReadFile(v.disks["n0"], "/c/raft")
+	if err != nil {
+		t.Fatal(err)
+	}
+	data[len(data)/2] ^= 1
+	if err := disk.WriteBytes(v.disks["n0"], "/c/raft", data); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Start(v.config("n0", "n0")); err == nil || !strings.Contains(err.Error(), "is damaged; remove it") {
+		t.Errorf("got %v", err)
+	}
+}
