@@ -52,12 +52,8 @@ func (g *routeGuard) routeIsOpen(ctx context.Context, nameServer string) bool {
 // stockWaiting counts what a RocketMQ broker holds back. The transactions include every
 // open one, since its checker appends each that it asks about again, and those that
 // were decided since its last round.
-func (m master) stockWaiting(ctx context.Context) (timers, transactions int64, err error) {
+func (m master) stockWaiting(ctx context.Context, f figures) (timers, transactions int64, err error) {
 	halves, err := m.unchecked(ctx, stockHalfTopic)
-	if err != nil {
-		return 0, 0, err
-	}
-	f, err := m.figures(ctx, m.address)
 	if err != nil {
 		return 0, 0, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/apogee-mq/apogee/internal/wire"
 )
@@ -12,7 +13,8 @@ import (
 // brokerState is a broker's status, or as much of one as a RocketMQ broker can give.
 type brokerState struct {
 	wire.BrokerStatus
-	stock bool
+	stock   bool
+	figures figures // only RocketMQ's
 }
 
 func (c *Client) inspect(ctx context.Context, address string) (state brokerState, err error) {
@@ -28,7 +30,7 @@ func (c *Client) inspect(ctx context.Context, address string) (state brokerState
 	if err != nil {
 		return state, err
 	}
-	return brokerState{stock: true, BrokerStatus: wire.BrokerStatus{
+	return brokerState{stock: true, figures: figures, BrokerStatus: wire.BrokerStatus{
 		State:         "running",
 		Synchronous:   config.GetString("brokerRole", "") == "SYNC_MASTER",
 		Permission:    wire.Perm(config.GetInt(wire.KeyPermission, int(readWrite))),
@@ -42,7 +44,11 @@ type figures map[string]string
 
 func (c *Client) figures(ctx context.Context, address string) (figures, error) {
 	var body wire.RuntimeTable
-	err := c.fetch(ctx, address, wire.NewRequest(wire.RuntimeInfo), &body)
+	// RocketMQ walks its whole timer wheel for this, which takes a busy one seconds.
+	resp, err := c.cluster.LongPoll(ctx, address, wire.NewRequest(wire.RuntimeInfo), 7*time.Second)
+	if err == nil {
+		err = wire.Unmarshal(resp.Body, &body)
+	}
 	return body.Table, err
 }
 

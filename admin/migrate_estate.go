@@ -11,8 +11,8 @@ import (
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
-// tableWait is added to the timeout of a request for a whole table, which takes
-// RocketMQ seconds when there are thousands of topics.
+// tableWait is added to the timeout of a request that lists or changes a table. With
+// thousands of topics RocketMQ takes seconds, since each change saves them all.
 const tableWait = time.Minute
 
 // estate is what applications have on one broker group.
@@ -58,6 +58,12 @@ func (c *Client) readEstate(ctx context.Context, name string) (e estate, err err
 		return e.isSystemTopic(name) || isBuiltInGroup(owner)
 	})
 	return e, nil
+}
+
+// call is master.call with more patience.
+func (e estate) call(ctx context.Context, req *wire.Command) error {
+	_, err := e.cluster.LongPoll(ctx, e.address, req, tableWait)
+	return err
 }
 
 func (e *estate) readReaders(ctx context.Context) error {

@@ -26,7 +26,7 @@ func (m master) survey(ctx context.Context, earlier survey) (s survey, err error
 	}
 	var unchecked int64
 	if state.stock {
-		if state.PendingTimers, unchecked, err = m.stockWaiting(ctx); err != nil {
+		if state.PendingTimers, unchecked, err = m.stockWaiting(ctx, state.figures); err != nil {
 			return s, err
 		}
 	}
