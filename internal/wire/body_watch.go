@@ -10,7 +10,7 @@ import (
 // only where a response has had FieldApogee.
 const WatchRoutes Code = 9002
 
-// FieldApogee, set to "true" in GetRoute or GetClusterInfo, asks for each
+// FieldApogee is set to "true" in GetRoute or GetClusterInfo to ask for each
 // group's Epoch and StandIn. Apogee's name servers echo it, with NoTopic too.
 const FieldApogee = "apogee"
 
