@@ -1,0 +1,17 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/apogee-mq/apogee/apogeetest"
+)
+
+func TestCommandsOnApogee(t *testing.T) {
+	cluster := apogeetest.Start(t, apogeetest.Config{
+		NameServers: 2, Masters: 2, Slaves: 1, BrokerSettings: map[string]string{"messageDelayLevel": delayLevels, "diskSpaceWarningLevelRatio": "100"},
+	})
+	for _, folder := range []string{"alone", "shared", "apogee"} {
+		runScripts(t, folder, strings.Join(cluster.NameServerAddrs(), ";"), false)
+	}
+}
