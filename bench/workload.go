@@ -16,7 +16,7 @@ import (
 var workloads = []workload{
 	send1x1, send1x64, send64x1, pull, javaSend, latency, timedSend, timerLateness, transactions,
 	syncFlush, doubleWrite, slaveCost, pendingTimers, keyLookup, start, crash,
-	clientSend, clientSendSync, clientConsume, clientFaults,
+	clientSend, clientSendSync, clientConsume, clientFaults, failover, handover,
 }
 
 // A workload is one way to load a product, and the figures that it yields.

@@ -67,7 +67,7 @@ func (l *link) read() (*wire.Command, error) {
 	return &l.reply, l.reply.Decode(frame)
 }
 
-// call makes one request, which must succeed.
+// Call makes one request, which must succeed.
 func (l *link) call(req *wire.Command) (*wire.Command, error) {
 	if _, err := l.Write(req.AppendFrame(nil)); err != nil {
 		return nil, err

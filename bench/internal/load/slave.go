@@ -59,7 +59,7 @@ func (t *Topic) VerifySlave(ctx context.Context, slave string) error {
 
 func logEnd(ctx context.Context, addr string) (int64, error) {
 	var runtime wire.RuntimeTable
-	resp, err := call(ctx, addr, wire.NewRequest(wire.RuntimeInfo))
+	resp, err := Call(ctx, addr, wire.NewRequest(wire.RuntimeInfo))
 	if err == nil {
 		err = wire.Unmarshal(resp.Body, &runtime)
 	}

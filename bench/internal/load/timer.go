@@ -24,7 +24,7 @@ func (t *Topic) SendDistant(ctx context.Context, shape Shape, count int) (Tally,
 // VerifyPending stands in for Verify after SendDistant: Apogee must count every
 // acknowledged message as a pending timer, and show none of them.
 func (t *Topic) VerifyPending(ctx context.Context) error {
-	resp, err := call(ctx, t.broker, wire.NewRequest(wire.GetStatus))
+	resp, err := Call(ctx, t.broker, wire.NewRequest(wire.GetStatus))
 	if err != nil {
 		return err
 	}

@@ -55,7 +55,7 @@ func (t *Topic) Create(ctx context.Context) error {
 		"perm", strconv.Itoa(int(wire.PermRead|wire.PermWrite)), "topicFilterType", "SINGLE_TAG", "order", "false")
 	// A synchronous master serves nothing until its first slave has linked.
 	err := keepTrying(ctx, func() error {
-		_, err := call(ctx, t.broker, req)
+		_, err := Call(ctx, t.broker, req)
 		return err
 	})
 	if err != nil {
@@ -64,8 +64,8 @@ func (t *Topic) Create(ctx context.Context) error {
 	return nil
 }
 
-// call makes one unmeasured request, which must succeed.
-func call(ctx context.Context, addr string, req *wire.Command) (*wire.Command, error) {
+// Call makes one unmeasured request, which must succeed.
+func Call(ctx context.Context, addr string, req *wire.Command) (*wire.Command, error) {
 	conn, err := remoting.Dial(ctx, new(net.Dialer), addr, nil)
 	if err != nil {
 		return nil, err

@@ -1,0 +1,193 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/apogee-mq/apogee/admin"
+	"github.com/apogee-mq/apogee/bench/internal/load"
+	"github.com/apogee-mq/apogee/bench/internal/report"
+	"github.com/apogee-mq/apogee/client"
+	"github.com/apogee-mq/apogee/internal/wire"
+	"github.com/apogee-mq/apogee/test/testbed"
+)
+
+// outageLimit ends the wait for a send. A reading of it means "at least".
+const outageLimit = 90 * time.Second
+
+var failover = workload{
+	name: "failover", cold: true,
+	figures: []report.Figure{
+		{Title: "Master killed, to the next send on two replicas", Unit: "ms", LowerIsBetter: true, Target: report.Target{Under: 500}},
+		{Title: "Master frozen, to the next send on two replicas", Unit: "ms", LowerIsBetter: true, Target: report.Target{Under: 4000}},
+	},
+	setUp: fromScratch(func(ctx context.Context, s *site, _ time.Duration) ([]report.Reading, error) {
+		killed, err := timeOutage(ctx, s, func(master *testbed.Process) error {
+			master.Kill()
+			return nil
+		})
+		if err = errors.Join(err, s.close()); err != nil {
+			return nil, err
+		}
+		frozen, err := timeOutage(ctx, s, (*testbed.Process).Pause)
+		return []report.Reading{killed, frozen}, err
+	}),
+}
+
+var handover = workload{
+	name: "handover", cold: true, apogeeOnly: true,
+	figures: []report.Figure{
+		{Title: "Elections under full load, with no fault", Unit: "elections", LowerIsBetter: true, Target: report.Target{Under: 1}},
+		{Title: "Longest pause of writes in a handover", Unit: "ms", LowerIsBetter: true, Target: report.Target{Under: 500}},
+	},
+	setUp: fromScratch(handOverAfterLoad),
+}
+
+// startElectedGroup starts three replicas under a controller, with two copies of each send.
+func (s *site) startElectedGroup(ctx context.Context) (cluster, error) {
+	c, dir := &s.cluster, s.nextDir()
+	nameServer, err := s.own(s.product.NewNameServer(dir, nil))
+	if err != nil {
+		return cluster{}, err
+	}
+	c.nameServer = nameServer
+	err = nameServer.Configure(testbed.Config{
+		"enableControllerInNamesrv": "true", "controllerDLegerGroup": "bench", "controllerDLegerSelfId": "n0",
+		"controllerDLegerPeers": "n0-" + nameServer.ReplicationAddr(), "controllerStorePath": filepath.Join(dir, "controller"),
+	})
+	if err == nil {
+		err = nameServer.Restart(ctx)
+	}
+	for i := 0; i < 3 && err == nil; i++ {
+		_, err = s.own(s.product.StartBroker(ctx, s.nextDir(), testbed.Config{
+			"enableControllerMode": "true", "controllerAddr": nameServer.ReplicationAddr(), "brokerId": "-1", "brokerRole": "SLAVE",
+			"allAckInSyncStateSet": "true", "minInSyncReplicas": "2",
+		}, nameServer))
+	}
+	if err == nil {
+		_, err = s.awaitElected(ctx)
+	}
+	if err != nil {
+		return cluster{}, err
+	}
+	return s.addTopic(ctx)
+}
+
+// awaitElected waits until all three replicas are in sync, and returns the master's epoch.
+func (s *site) awaitElected(ctx context.Context) (epoch int, err error) {
+	req := wire.NewRequest(wire.GetSyncStateSets)
+	req.Body = []byte(`["broker-a"]`)
+	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		var sets struct {
+			ReplicasInfoTable map[string]struct {
+				MasterAddress  string
+				MasterEpoch    int
+				InSyncReplicas []struct{}
+			}
+		}
+		resp, err := load.Call(ctx, s.cluster.nameServer.ReplicationAddr(), req)
+		if err != nil || wire.Unmarshal(resp.Body, &sets) != nil {
+			continue
+		}
+		set := sets.ReplicasInfoTable["broker-a"]
+		master := slices.IndexFunc(s.servers, func(p *testbed.Process) bool { return p.Addr() == set.MasterAddress })
+		if len(set.InSyncReplicas) == 3 && master >= 0 {
+			s.cluster.broker = s.servers[master]
+			return set.MasterEpoch, nil
+		}
+	}
+	return 0, fmt.Errorf("wait for three replicas in sync: %w", ctx.Err())
+}
+
+// sendUntilAcknowledged takes neither an error nor an unconfirmed message for an answer.
+func sendUntilAcknowledged(ctx context.Context, p *client.Producer, topic string) {
+	ctx, cancel := context.WithTimeout(ctx, outageLimit)
+	defer cancel()
+	for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
+		if _, err := p.Send(ctx, client.Message{Topic: topic, Body: []byte("m")}); err == nil {
+			return
+		}
+	}
+}
+
+// timeOutage gives the master its fault straight after a burst of sends, so that the
+// replicas have much that is not yet on their disks.
+func timeOutage(ctx context.Context, s *site, fault func(master *testbed.Process) error) (report.Reading, error) {
+	c, err := s.startElectedGroup(ctx)
+	if err != nil {
+		return report.Reading{}, err
+	}
+	p, err := client.NewProducer(c.clientConfig(), client.ProducerOptions{})
+	if err != nil {
+		return report.Reading{}, err
+	}
+	defer p.Close()
+	sendUntilAcknowledged(ctx, p, s.topicName)
+	if _, err := c.topic.SendCount(ctx, pipelined, s.scaled(50_000)); err != nil {
+		return report.Reading{}, err
+	}
+	began := time.Now()
+	if err := fault(c.broker); err != nil {
+		return report.Reading{}, err
+	}
+	sendUntilAcknowledged(ctx, p, s.topicName)
+	return report.Reading{Value: time.Since(began).Seconds() * 1000}, ctx.Err()
+}
+
+// handOverAfterLoad times the pause at a sender that, like RocketMQ's clients, stays
+// with the old master.
+func handOverAfterLoad(ctx context.Context, s *site, d time.Duration) ([]report.Reading, error) {
+	c, err := s.startElectedGroup(ctx)
+	if err != nil {
+		return nil, err
+	}
+	before, err := s.awaitElected(ctx)
+	for _, shape := range []load.Shape{deepPipeline, manyConnections} {
+		if err == nil {
+			_, err = c.topic.SendFor(ctx, shape, 2*d)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	after, err := s.awaitElected(ctx)
+	if err != nil {
+		return nil, err
+	}
+	operator, err := admin.New(admin.Config{NameServers: c.clientConfig().NameServers, Logger: c.clientConfig().Logger})
+	if err != nil {
+		return nil, err
+	}
+	defer operator.Close()
+
+	var (
+		work  errgroup.Group
+		pause report.Reading
+	)
+	moving, moved := context.WithCancel(ctx)
+	work.Go(func() error {
+		defer moved()
+		_, err := operator.Handover(ctx, "broker-a", 0)
+		return err
+	})
+	work.Go(func() error {
+		for last := false; !last; {
+			last = moving.Err() != nil
+			began := time.Now()
+			tally, err := c.topic.SendOne(ctx)
+			if err != nil {
+				return err
+			}
+			pause.Value, pause.Refused = max(pause.Value, time.Since(began).Seconds()*1000), pause.Refused+tally.Refused
+		}
+		return nil
+	})
+	err = work.Wait()
+	return []report.Reading{{Value: float64(after - before)}, pause}, err
+}
