@@ -12,6 +12,7 @@ import (
 
 	"github.com/apogee-mq/apogee/internal/broker"
 	"github.com/apogee-mq/apogee/internal/broker/txn"
+	"github.com/apogee-mq/apogee/internal/controller"
 	"github.com/apogee-mq/apogee/internal/disk"
 	"github.com/apogee-mq/apogee/internal/disk/crashfs"
 	"github.com/apogee-mq/apogee/internal/namesrv"
@@ -29,6 +30,7 @@ const (
 	brokerPort, replicationPort = 10911, 10912
 
 	storeFolder, logFolder = "/store", "/store/log"
+	voterFolder = "/voter"
 	flushInterval          = 500 * time.Millisecond
 )
 
@@ -38,7 +40,7 @@ type setup struct {
 	segmentSize int64
 	// trims has segments deleted as soon as every group has read them.
 	trims bool
-	// wrapDisk, if set, stands between the brokers and their disks.
+	// wrapDisk, if set, stands between the servers and their disks.
 	wrapDisk func(disk.FS) disk.FS
 }
 
@@ -48,6 +50,7 @@ type cluster struct {
 	network        *simnet.Network
 	transcript     *transcript
 	brokers, names []*machine
+	strangers      []*machine // brokers that do not belong
 }
 
 func newCluster(s setup, seed uint64) *cluster {
@@ -88,17 +91,46 @@ func addresses(machines []*machine, port uint16) (all []string) {
 	return all
 }
 
-type nameServer struct{ *namesrv.Server }
-
-func (nameServer) Failed() <-chan struct{} { return nil }
-
-func (n nameServer) Close() error {
-	n.Server.Close()
-	return nil
+type nameServer struct {
+	routes *namesrv.Server
+	voter  *controller.Controller // nil beside a static group
 }
 
-func (c *cluster) launchNames(_ *machine, p *process) (server, error) {
-	return nameServer{namesrv.Serve(namesrv.Config{Warmup: 2 * time.Second, IdleTimeout: 2 * time.Minute, Logger: p.logger}, p.Listen(namesPort))}, nil
+func (n nameServer) Failed() <-chan struct{} {
+	if n.voter == nil {
+		return nil
+	}
+	return n.voter.Failed()
+}
+
+func (n nameServer) Close() error {
+	if n.routes.Close(); n.voter == nil {
+		return nil
+	}
+	return n.voter.Close()
+}
+
+func (c *cluster) launchNames(m *machine, p *process) (_ server, err error) {
+	var n nameServer
+	if c.Controller {
+		peers := map[string]string{}
+		for _, peer := range c.names {
+			peers[peer.name] = peer.address(controllerPort)
+		}
+		config := controller.Config{Self: m.name, Peers: peers, FS: c.wrapped(p.fs), Dir: voterFolder, Dialer: p, Logger: p.logger}
+		if n.voter, err = controller.Start(config, p.Listen(controllerPort)); err != nil {
+			return nil, err
+		}
+	}
+	n.routes = namesrv.Serve(namesrv.Config{Warmup: 2 * time.Second, IdleTimeout: 2 * time.Minute, Logger: p.logger}, p.Listen(namesPort))
+	return n, nil
+}
+
+func (c *cluster) wrapped(fs disk.FS) disk.FS {
+	if c.wrapDisk != nil {
+		return c.wrapDisk(fs)
+	}
+	return fs
 }
 
 func (c *cluster) launchBroker(m *machine, p *process) (server, error) {
@@ -113,7 +145,7 @@ func (c *cluster) launchBroker(m *machine, p *process) (server, error) {
 		},
 		Replication: broker.Replication{Synchronous: c.SyncReplication, MinInSync: 2, RestoreWait: 10 * time.Second},
 		Store: store.Config{
-			FS: p.fs, Dir: storeFolder, SegmentSize: c.segmentSize,
+			FS: c.wrapped(p.fs), Dir: storeFolder, SegmentSize: c.segmentSize,
 			SyncFlush: c.SyncFlush, FlushInterval: flushInterval, CommitTimeout: 2 * time.Second,
 			Retention: store.Retention{MaxAge: 72 * time.Hour, FillingPercent: 75, FullPercent: 90, Interval: time.Second},
 			Now:       m.now, Logger: p.logger,
@@ -121,14 +153,11 @@ func (c *cluster) launchBroker(m *machine, p *process) (server, error) {
 		NameServers: addresses(c.names, namesPort), RegisterInterval: 30 * time.Second, IdleTimeout: 2 * time.Minute,
 		Dialer: p, Logger: p.logger,
 	}
-	if m.alone.Load() {
-		config.Replication.MinInSync = 1
+	if edit := m.edit.Load(); edit != nil {
+		(*edit)(&config)
 	}
 	if c.trims {
 		config.Store.Retention.FillingPercent = 0
-	}
-	if c.wrapDisk != nil {
-		config.Store.FS = c.wrapDisk(p.fs)
 	}
 	if config.Identity.ID == wire.MasterID {
 		config.Replication.Listener, config.Replication.Address = p.Listen(replicationPort), m.address(replicationPort)

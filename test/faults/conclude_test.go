@@ -17,6 +17,20 @@ const inspector = "inspector"
 
 // conclude lets all that waits be delivered, and records what the group holds then.
 func (l *lab) conclude() {
+	l.quiesce()
+	l.await("the end state could not be read", l.inspect)
+	var replicas []history.Replica
+	l.await("the replicas did not become the same", func() error {
+		if replicas = l.replicas(0); history.Difference(replicas) != "" {
+			return errors.New(l.describe())
+		}
+		return nil
+	})
+	l.record.With(func(h *history.History) { h.Replicas = replicas })
+}
+
+// quiesce ends the sends, and waits until every group has read everything.
+func (l *lab) quiesce() {
 	l.note("the load ends")
 	l.load.stopWriting()
 	l.load.writers.Wait()
@@ -29,15 +43,6 @@ func (l *lab) conclude() {
 		last = ends
 		return err
 	})
-	l.await("the end state could not be read", l.inspect)
-	var replicas []history.Replica
-	l.await("the replicas did not become the same", func() error {
-		if replicas = l.replicas(0); history.Difference(replicas) != "" {
-			return errors.New(l.describe())
-		}
-		return nil
-	})
-	l.record.With(func(h *history.History) { h.Replicas = replicas })
 }
 
 // drained returns the queues' ends, if nothing waits and every consumer is there.

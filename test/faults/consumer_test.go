@@ -27,7 +27,7 @@ const (
 // from the group's stored offset.
 type consumer struct {
 	*client
-	record *history.Recorder
+	record *producer
 	logger *slog.Logger
 	group  string
 	queue  history.Queue
@@ -37,7 +37,6 @@ type consumer struct {
 	leads func(address string) bool
 
 	next     atomic.Int64
-	sentBack map[string]bool
 }
 
 func aboutQueue(code wire.Code, group string, q history.Queue, fields ...any) *wire.Command {
@@ -69,7 +68,6 @@ func deliveredID(r message.Record) string {
 }
 
 func (c *consumer) run() {
-	c.sentBack = map[string]bool{}
 	for rest := time.Duration(0); pause(c.ctx, rest); {
 		step := c.pull
 		if c.next.Load() == unknownOffset {
@@ -116,8 +114,8 @@ func (c *consumer) pull() bool {
 			read.At = c.record.Now()
 			h.Reads = append(h.Reads, read)
 		})
-		if c.group == billing && c.queue.Topic == topicName && read.ID[len(read.ID)-1] == '7' && !c.sentBack[read.ID] {
-			c.sendBack(read.ID, r.Position)
+		if c.group == billing && c.queue.Topic == topicName && read.ID[len(read.ID)-1] == '7' {
+			c.record.sendBack(c.client, read.ID, r.Position)
 		}
 	}
 	next := number(resp, "nextBeginOffset")
@@ -128,13 +126,4 @@ func (c *consumer) pull() bool {
 		_, _ = c.call(c.master(), aboutQueue(wire.CommitOffset, c.group, c.queue, "commitOffset", next)) // the next pull commits too
 	}
 	return true
-}
-
-func (c *consumer) sendBack(id string, position int64) {
-	c.sentBack[id] = true
-	s := history.Send{ID: "retry-" + id, Kind: history.Retry, Queue: history.Queue{Topic: retryTopic}, Start: c.record.Now(), Outcome: history.Unknown}
-	if _, err := c.ask(c.master(), request(wire.SendBack, nil, "group", c.group, "offset", position, "delayLevel", 1, "originMsgId", id)); err == nil {
-		s.Outcome = history.Acked
-	}
-	c.record.Sent(s)
 }

@@ -180,8 +180,7 @@ var (
 		})
 	}}
 	bitRot = &fault{name: "damaged file", harmsFiles: true, do: func(s *strike) {
-		folder := []string{"log", "log", "log", "indexes", "snapshots", ""}[s.IntN(6)]
-		s.harmFiles(func(fs *crashfs.FS) *crashfs.FS { return s.damage(fs, folder, s.IntN(4) == 0) })
+		damageTo(oneOf(s.Rand, "log", "log", "log", "indexes", "snapshots", ""), s.IntN(4) == 0).do(s)
 	}}
 	lostIndexes = &fault{name: "deleted indexes", do: func(s *strike) {
 		defer s.victim.hold()()
@@ -207,6 +206,12 @@ func (s *strike) failCall(pick func(crashfs.Op) bool) {
 		return syscall.EIO
 	})()
 	s.wait()
+}
+
+func damageTo(folder string, shorten bool) *fault {
+	return &fault{name: "damaged file", harmsFiles: true, do: func(s *strike) {
+		s.harmFiles(func(fs *crashfs.FS) *crashfs.FS { return s.damage(fs, folder, shorten) })
+	}}
 }
 
 // damage flips a bit in, or shortens, a file of one of the store's folders, or its meta file.

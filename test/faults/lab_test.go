@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -27,6 +28,7 @@ const (
 // lab is one run: a cluster, its applications and their record.
 type lab struct {
 	*cluster
+	t *testing.T
 	load   *workload
 	record *history.Recorder
 	logger *slog.Logger
@@ -49,8 +51,8 @@ type result struct {
 
 // experiment starts a cluster under load, lets script break it, and checks the history.
 func experiment(t *testing.T, s setup, seed uint64, script func(*lab)) (r result) {
-	synctest.Test(t, func(*testing.T) {
-		l := &lab{cluster: newCluster(s, seed), record: history.NewRecorder(s.Mode, subscriptions)}
+	synctest.Test(t, func(t *testing.T) {
+		l := &lab{t: t, cluster: newCluster(s, seed), record: history.NewRecorder(s.Mode, subscriptions)}
 		l.logger = l.transcript.logger(labSource)
 		l.load = newWorkload(l.cluster, &producer{Recorder: l.record, mode: s.Mode, now: l.now, audit: l.audit})
 		if l.begin() {
@@ -76,6 +78,15 @@ func (r result) mustBeClean(t *testing.T) {
 func (l *lab) now() time.Time { return time.Now().Add(time.Duration(l.clockAhead.Load())) }
 
 func (l *lab) note(format string, args ...any) { l.logger.Info(fmt.Sprintf(format, args...)) }
+
+// expect fails the test unless something holds that only a script knows of.
+func (l *lab) expect(holds bool, what string) {
+	if !holds {
+		l.t.Errorf("at %v: expected that %s\n%s", l.record.Now(), what, l.transcript.text(""))
+	}
+}
+
+func (l *lab) logged(text string) bool { return strings.Contains(l.transcript.text(""), text) }
 
 func (l *lab) audit() func(int64, string) *history.Copies {
 	const noFailoverWithin = 20 * time.Millisecond
@@ -144,6 +155,14 @@ func (l *lab) whole(position int64) (*machine, error) {
 	return master, nil
 }
 
+// leadsWithQuorum says why a broker, or with nil any, does not take sends.
+func (l *lab) leadsWithQuorum(m *machine) error {
+	if leader, s := l.leader(); leader == nil || m != nil && leader != m || s.Problem != "" {
+		return errors.New(l.describe())
+	}
+	return nil
+}
+
 func (l *lab) describe() (text string) {
 	for _, m := range l.brokers {
 		s := m.status()
@@ -192,11 +211,12 @@ func (l *lab) settle() bool {
 
 func (l *lab) shutDown() {
 	l.load.close()
-	for _, m := range l.machines() {
+	all := append(l.machines(), l.strangers...)
+	for _, m := range all {
 		m.hold()
 		m.kill()
 	}
-	for _, m := range l.machines() {
+	for _, m := range all {
 		m.running.Wait()
 	}
 	time.Sleep(time.Minute) // for the last timeouts of the dead

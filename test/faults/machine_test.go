@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/apogee-mq/apogee/internal/broker"
 	"github.com/apogee-mq/apogee/internal/disk/crashfs"
 	"github.com/apogee-mq/apogee/test/faults/simnet"
 )
@@ -36,7 +37,8 @@ type machine struct {
 	drive   drive
 	skew    atomic.Int64 // of its wall clock
 	id      atomic.Int64 // a static broker's
-	alone   atomic.Bool  // it is started with minInSyncReplicas=1
+	// edit, if set, changes a broker's config at its next starts.
+	edit atomic.Pointer[func(*broker.Config)]
 	running sync.WaitGroup
 
 	mu      sync.Mutex

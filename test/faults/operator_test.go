@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/apogee-mq/apogee/internal/broker"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -35,7 +36,7 @@ func (l *lab) acceptLossIfAsked() {
 	for _, m := range l.brokers {
 		if strings.Contains(m.status().Problem, "minInSyncReplicas=1") {
 			l.note("the operator accepts the loss on %s", m.name)
-			m.alone.Store(true)
+			m.edit.Store(new(func(c *broker.Config) { c.Replication.MinInSync = 1 }))
 			m.restart()
 			l.await("the master did not accept the loss", func() error {
 				if m.status().State != wire.Leading {
@@ -43,7 +44,7 @@ func (l *lab) acceptLossIfAsked() {
 				}
 				return nil
 			})
-			m.alone.Store(false)
+			m.edit.Store(nil)
 			m.restart()
 		}
 	}

@@ -33,6 +33,7 @@ type producer struct {
 
 	lastID    atomic.Int64
 	decisions sync.Map // what a check-back is told, by message
+	sentBack sync.Map
 }
 
 func bodyOf(id string, padding int) []byte {
@@ -80,6 +81,37 @@ func (p *producer) sendAny(c *client) {
 		padding *= 10
 	}
 	p.begin(c, conn, &s, padding)()
+}
+
+// sendMoves sends one of each kind of message that a broker moves by itself.
+func (p *producer) sendMoves(c *client) bool {
+	conn, err := c.connect(c.master())
+	s := history.Send{Kind: history.Plain, Queue: history.Queue{Topic: topicName, ID: rand.N(queueCount)}}
+	if err != nil {
+		return false
+	}
+	failed := s
+	resp := p.begin(c, conn, &failed, 0)()
+	if failed.Outcome != history.Acked {
+		return false
+	}
+	p.sendBack(c, failed.ID, positionOf(resp))
+	p.transact(c, conn, s)
+	s.Kind, s.Due = history.Timed, p.now().Add(rand.N(5*time.Second)).UnixMilli()+1
+	p.begin(c, conn, &s, 0)()
+	return true
+}
+
+// sendBack asks for a message to be retried, unless that has been asked before.
+func (p *producer) sendBack(c *client, id string, position int64) {
+	if _, asked := p.sentBack.LoadOrStore(id, true); asked {
+		return
+	}
+	s := history.Send{ID: "retry-" + id, Kind: history.Retry, Queue: history.Queue{Topic: retryTopic}, Start: p.Now(), Outcome: history.Unknown}
+	if _, err := c.ask(c.master(), request(wire.SendBack, nil, "group", billing, "offset", position, "delayLevel", 1, "originMsgId", id)); err == nil {
+		s.Outcome = history.Acked
+	}
+	p.Sent(s)
 }
 
 // begin starts a send, and returns a function that awaits and records its outcome.

@@ -49,7 +49,7 @@ func newWorkload(c *cluster, p *producer) *workload {
 		for _, q := range allQueues() {
 			if q.Topic == topicName || group == billing {
 				w.consumers = append(w.consumers, &consumer{
-					client: cl, record: p.Recorder, logger: c.transcript.logger(cl.name), group: group, queue: q,
+					client: cl, record: p, logger: c.transcript.logger(cl.name), group: group, queue: q,
 					roams: group == audit && c.SyncReplication, leads: c.leads,
 				})
 			}
