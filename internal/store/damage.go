@@ -20,6 +20,8 @@ const (
 	// A scrub rests after each chunk, which holds it to 50 MiB a second.
 	scrubChunk = 1 << 20
 	scrubRest  = 20 * time.Millisecond
+	// repairPatience is how long replicas get to repair a waiting message before it is given up.
+	repairPatience = 15 * time.Second
 )
 
 // damageList holds the parts of the log that are known to be unreadable.
@@ -34,6 +36,8 @@ type damageList struct {
 	ranges  []Range
 	changes int
 	stale   []int64 // repaired positions that the state or the index lacks
+	// hoped is since when the replicas could have repaired what is listed.
+	hoped time.Time
 }
 
 func (d *damageList) report(damaged Range) {
@@ -44,13 +48,18 @@ func (d *damageList) report(damaged Range) {
 func (d *damageList) note(damaged Range) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.ranges = slices.DeleteFunc(d.ranges, func(r Range) bool { return r.To <= d.log.Start() })
+	d.forgetRemoved()
 	if len(d.ranges) == maxDamagedRanges || slices.ContainsFunc(d.ranges, func(r Range) bool { return r.From <= damaged.From && damaged.To <= r.To }) {
 		return
 	}
 	d.report(damaged)
-	d.ranges, d.changes = append(d.ranges, damaged), d.changes+1
+	d.ranges, d.changes, d.hoped = append(d.ranges, damaged), d.changes+1, time.Now()
 	slices.SortFunc(d.ranges, func(a, b Range) int { return cmp.Compare(a.From, b.From) })
+}
+
+// forgetRemoved needs the lock.
+func (d *damageList) forgetRemoved() {
+	d.ranges = slices.DeleteFunc(d.ranges, func(r Range) bool { return r.To <= d.log.Start() })
 }
 
 func (d *damageList) noteUnapplied(damaged Range) {
@@ -108,7 +117,31 @@ func (d *damageList) checkLengths(bases []int64, replayedFrom int64) error {
 func (s *Store) Damage() (ranges []Range, changes int) {
 	s.damage.mu.Lock()
 	defer s.damage.mu.Unlock()
+	s.damage.forgetRemoved()
 	return slices.Clone(s.damage.ranges), s.damage.changes
+}
+
+// MayBeRepaired reports whether a timer's or transaction's unreadable message is worth
+// waiting for. It lists the damage, which has the replicas exchange repairs. Time
+// without enough of them does not count.
+func (s *Store) MayBeRepaired(timer Timer) bool {
+	if len(s.Summary().Slaves) == 0 && !s.commits.quorum.Load().Required {
+		return false
+	}
+	listed := func() bool {
+		ranges, _ := s.Damage()
+		return slices.ContainsFunc(ranges, func(r Range) bool { return r.From <= timer.Position && timer.Position < r.To })
+	}
+	if !listed() && (s.Check(timer.Position) != nil || !listed()) {
+		_, err := s.HeldMessage(timer)
+		return err == nil // the repair has just come
+	}
+	s.damage.mu.Lock()
+	defer s.damage.mu.Unlock()
+	if s.commits.quorum.Load().Lacking != nil {
+		s.damage.hoped = time.Now()
+	}
+	return time.Since(s.damage.hoped) < repairPatience
 }
 
 // Check looks for damage from where an entry should start to the end of its segment.

@@ -5,7 +5,6 @@ package faults
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -35,15 +34,6 @@ type client struct {
 
 	mu    sync.Mutex
 	conns map[string]*remoting.Conn
-}
-
-func request(code wire.Code, body []byte, fields ...any) *wire.Command {
-	req := wire.NewRequest(code)
-	for i := 0; i < len(fields); i += 2 {
-		req.Fields.Add(fields[i].(string), fmt.Sprint(fields[i+1]))
-	}
-	req.Body = body
-	return req
 }
 
 // pause reports whether the time passed before ctx ended.
@@ -159,9 +149,4 @@ func (c *client) ask(address string, req *wire.Command) (*wire.Command, error) {
 		err = resp.Err()
 	}
 	return resp, err
-}
-
-func number(resp *wire.Command, key string) int64 {
-	args := resp.Args()
-	return args.Int64(key)
 }

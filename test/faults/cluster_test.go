@@ -30,7 +30,7 @@ const (
 	brokerPort, replicationPort = 10911, 10912
 
 	storeFolder, logFolder = "/store", "/store/log"
-	voterFolder = "/voter"
+	voterFolder            = "/voter"
 	flushInterval          = 500 * time.Millisecond
 )
 
@@ -181,26 +181,6 @@ func (c *cluster) leader() (leader *machine, status wire.BrokerStatus) {
 		}
 	}
 	return leader, status
-}
-
-// replica returns what a broker's disk has of the log, up to a position.
-func (m *machine) replica(end int64) history.Replica {
-	fs, r := m.disk(), history.Replica{Name: m.name}
-	bases, _ := journal.Bases(fs, logFolder)
-	for i, base := range bases {
-		if i == 0 {
-			r.Start = base
-		}
-		to := end
-		if i+1 < len(bases) {
-			to = min(to, bases[i+1])
-		}
-		if to > base {
-			data, _ := fs.Peek(journal.SegmentPath(logFolder, base), 0, int(to-base))
-			r.Log = append(r.Log, data...)
-		}
-	}
-	return r
 }
 
 // copies counts the disks with some text in the head of the entry at a position.

@@ -12,9 +12,6 @@ import (
 	"github.com/apogee-mq/apogee/test/faults/history"
 )
 
-// inspector is the group that reads the end state.
-const inspector = "inspector"
-
 // conclude lets all that waits be delivered, and records what the group holds then.
 func (l *lab) conclude() {
 	l.quiesce()
@@ -71,7 +68,7 @@ func (l *lab) inspect() error {
 	}
 	c, address := l.load.clients[0], master.address(brokerPort)
 	for _, q := range allQueues() {
-		contents, err := c.scan(address, q)
+		contents, err := Scan(func(req *wire.Command) (*wire.Command, error) { return c.call(address, req) }, q)
 		if err != nil {
 			return err
 		}
@@ -88,27 +85,4 @@ func (l *lab) inspect() error {
 	}
 	l.record.With(func(h *history.History) { h.Settings = settings })
 	return nil
-}
-
-func (c *client) scan(address string, q history.Queue) (contents history.Contents, err error) {
-	for {
-		next := contents.Oldest + int64(len(contents.IDs))
-		resp, err := c.call(address, pullRequest(inspector, q, next, 0))
-		switch {
-		case err != nil:
-			return contents, err
-		case resp.Code == wire.PullNotFound:
-			return contents, nil
-		case resp.Code == wire.PullOffsetMoved && number(resp, "minOffset") > next:
-			contents = history.Contents{Oldest: number(resp, "minOffset")}
-		case resp.Code != wire.Success:
-			return contents, resp.Err()
-		}
-		for i, r := range recordsOf(resp) {
-			if r.QueueOffset != next+int64(i) {
-				return contents, fmt.Errorf("%v has offset %d in place of %d", q, r.QueueOffset, next+int64(i))
-			}
-			contents.IDs = append(contents.IDs, deliveredID(r))
-		}
-	}
 }

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/apogee-mq/apogee/internal/message"
 	"github.com/apogee-mq/apogee/internal/wire"
 	"github.com/apogee-mq/apogee/test/faults/history"
 )
@@ -36,35 +35,7 @@ type consumer struct {
 	// leads reports whether the broker at an address is a master.
 	leads func(address string) bool
 
-	next     atomic.Int64
-}
-
-func aboutQueue(code wire.Code, group string, q history.Queue, fields ...any) *wire.Command {
-	return request(code, nil, append(fields, "consumerGroup", group, "topic", q.Topic, "queueId", q.ID)...)
-}
-
-func pullRequest(group string, q history.Queue, offset int64, flags int) *wire.Command {
-	return aboutQueue(wire.Pull, group, q, "queueOffset", offset, "commitOffset", offset, "maxMsgNums", 256,
-		"sysFlag", flags|wire.PullHasSubscription, "subscription", "*", "suspendTimeoutMillis", 2000)
-}
-
-func recordsOf(resp *wire.Command) (all []message.Record) {
-	for rest := resp.Body; len(rest) > 0; {
-		var r message.Record
-		var err error
-		if rest, err = r.Decode(rest); err != nil || r.BodyCRC != message.Checksum(r.Body) {
-			r.Body, rest = []byte("<a damaged record>"), nil
-		}
-		all = append(all, r)
-	}
-	return all
-}
-
-func deliveredID(r message.Record) string {
-	if string(r.Topic) == retryTopic {
-		return "retry-" + idOf(r.Body)
-	}
-	return idOf(r.Body)
+	next atomic.Int64
 }
 
 func (c *consumer) run() {
@@ -110,10 +81,7 @@ func (c *consumer) pull() bool {
 		read := history.Read{
 			Group: c.group, Queue: c.queue, Offset: r.QueueOffset, ID: deliveredID(r), Stored: r.StoreTime, InOrder: true, MaybeSlave: !led,
 		}
-		c.record.With(func(h *history.History) {
-			read.At = c.record.Now()
-			h.Reads = append(h.Reads, read)
-		})
+		c.record.Delivered(read)
 		if c.group == billing && c.queue.Topic == topicName && read.ID[len(read.ID)-1] == '7' {
 			c.record.sendBack(c.client, read.ID, r.Position)
 		}

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"errors"
 	"math/rand/v2"
 	"net/netip"
 	"path"
@@ -10,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/apogee-mq/apogee/internal/disk"
 	"github.com/apogee-mq/apogee/internal/disk/crashfs"
 	"github.com/apogee-mq/apogee/test/faults/history"
 )
@@ -173,11 +175,7 @@ var (
 	}}
 	wipe    = &fault{name: "wipe", harmsFiles: true, bearable: true, do: func(s *strike) { s.harmFiles(emptyDisk) }}
 	oldCopy = &fault{name: "return from an old copy", harmsFiles: true, do: func(s *strike) {
-		s.harmFiles(func(*crashfs.FS) *crashfs.FS {
-			backup := s.backups[s.victim].AfterKill()
-			backup.SetCapacity(diskSize)
-			return backup
-		})
+		s.harmFiles(func(fs *crashfs.FS) *crashfs.FS { return fs.AfterRestore(s.backups[s.victim]) })
 	}}
 	bitRot = &fault{name: "damaged file", harmsFiles: true, do: func(s *strike) {
 		damageTo(oneOf(s.Rand, "log", "log", "log", "indexes", "snapshots", ""), s.IntN(4) == 0).do(s)
@@ -197,7 +195,7 @@ var (
 	}}
 )
 
-func emptyDisk(*crashfs.FS) *crashfs.FS { return crashfs.New(diskSize) }
+func emptyDisk(fs *crashfs.FS) *crashfs.FS { return fs.AfterRestore(crashfs.New(diskSize)) }
 
 func (s *strike) failCall(pick func(crashfs.Op) bool) {
 	s.troubles(s.victim)
@@ -228,21 +226,35 @@ func (s *strike) damage(fs *crashfs.FS, folder string, shorten bool) *crashfs.FS
 	for len(data) > 0 && data[len(data)-1] == 0 { // room that is only reserved
 		data = data[:len(data)-1]
 	}
-	file, err := fs.Open(name)
-	if err != nil || len(data) == 0 {
+	if len(data) == 0 {
 		return fs
 	}
 	at := s.IntN(len(data))
 	s.note("%s of %s is damaged at byte %d of %d; shortened: %v", name, s.victim.name, at, len(data), shorten)
 	if shorten {
-		err = file.Truncate(int64(at))
+		alter(fs, name, func(file disk.File) error { return file.Truncate(int64(at)) })
 	} else {
-		_, err = file.WriteAt([]byte{data[at] ^ 1<<s.IntN(8)}, int64(at))
-	}
-	if err != nil || file.Sync() != nil {
-		panic("a disk that nobody uses has failed")
+		flipBit(fs, name, at, s.IntN(8))
 	}
 	return fs
+}
+
+func flipBit(fs *crashfs.FS, name string, at, bit int) {
+	data, _ := fs.Peek(name, int64(at), 1)
+	alter(fs, name, func(file disk.File) error {
+		_, err := file.WriteAt([]byte{data[0] ^ 1<<bit}, int64(at))
+		return err
+	})
+}
+
+func alter(fs *crashfs.FS, name string, change func(disk.File) error) {
+	file, err := fs.Open(name)
+	if err == nil {
+		err = errors.Join(change(file), file.Sync())
+	}
+	if err != nil {
+		panic(err)
+	}
 }
 
 // Faults of the network.

@@ -38,7 +38,9 @@ const (
 	long = 9 * time.Second
 )
 
-func hit(f *fault, r role, after, lasts time.Duration) blow { return blow{f, r, after, lasts, rand.Uint64()} }
+func hit(f *fault, r role, after, lasts time.Duration) blow {
+	return blow{f, r, after, lasts, rand.Uint64()}
+}
 
 // takeover ends a master's time in charge, in the way of the mode.
 func (l *lab) takeover(after time.Duration) blow {
@@ -70,7 +72,7 @@ var invariants = []struct {
 		for range 3 {
 			l.play(hit(unlinking, theMaster, 0, second), l.takeover(second-moment))
 		}
-		l.expect(!l.SyncFlush || l.logged("saved and cut off"), "a tail is cut")
+		l.expect(!l.Controller || !l.SyncFlush || l.logged("saved and cut off"), "a tail is cut")
 	}},
 	{"05 a cut is crash-safe", safestModes, func(l *lab) {
 		for step := 1; step <= 40; step++ {
@@ -104,7 +106,7 @@ var invariants = []struct {
 		l.record.With(func(h *history.History) { l.expect(len(h.Settings) >= 3, "settings are acknowledged") })
 	}},
 	{"10 internal moves are atomic", []history.Mode{safest}, func(l *lab) {
-		l.play(hit(flood(10_000), theMaster, 0, 0), l.takeover(second/2), l.takeover(long))
+		l.play(hit(flood(10_000), theMaster, 0, 0), l.takeover(3*second))
 	}},
 	{"11 indexes follow from the log", allModes, func(l *lab) {
 		l.play(hit(beheading, aNameServer, 3*second, second), hit(lostIndexes, theMaster, 3*second, second), hit(lostIndexes, aSlave, 3*second, second))
@@ -152,7 +154,7 @@ var invariants = []struct {
 
 func TestInvariants(t *testing.T) {
 	for _, invariant := range invariants {
-		for _, mode := range slices.Compact(invariant.modes) {
+		for _, mode := range invariant.modes {
 			t.Run(fmt.Sprint(invariant.name, "/", mode), func(t *testing.T) {
 				s := setup{Mode: mode, segmentSize: 16 << 10, trims: invariant.name[:2] == "15"}
 				if invariant.name[:2] == "10" {

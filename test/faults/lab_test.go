@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -28,7 +29,7 @@ const (
 // lab is one run: a cluster, its applications and their record.
 type lab struct {
 	*cluster
-	t *testing.T
+	t      *testing.T
 	load   *workload
 	record *history.Recorder
 	logger *slog.Logger
@@ -139,6 +140,7 @@ func (l *lab) await(what string, check func() error) bool {
 }
 
 // whole returns the master, if all others follow it in sync and have reached a position.
+// Damage may stay only where no replica could repair it.
 func (l *lab) whole(position int64) (*machine, error) {
 	master, own := l.leader()
 	if master == nil {
@@ -148,7 +150,7 @@ func (l *lab) whole(position int64) (*machine, error) {
 		s := m.status()
 		follows := s.State == wire.Following && s.Epoch == own.Epoch &&
 			slices.ContainsFunc(own.Slaves, func(slave wire.SlaveStatus) bool { return slave.Address == m.address(brokerPort) && slave.InSync })
-		if m != master && !follows || s.End < position || s.Damaged > 0 || s.Problem != "" {
+		if m != master && !follows || s.End < position || s.Damaged != own.Damaged || s.Problem != "" {
 			return nil, fmt.Errorf("%s is not in step: %s", m.name, l.describe())
 		}
 	}
@@ -174,11 +176,7 @@ func (l *lab) describe() (text string) {
 // replicas returns the logs up to a position or, with 0, to their ends.
 func (l *lab) replicas(end int64) (all []history.Replica) {
 	for _, m := range l.brokers {
-		if end == 0 {
-			all = append(all, m.replica(m.status().End))
-		} else {
-			all = append(all, m.replica(end))
-		}
+		all = append(all, ReadLog(m.name, m.disk(), logFolder, cmp.Or(end, m.status().End)))
 	}
 	return all
 }
@@ -192,13 +190,14 @@ func (l *lab) settle() bool {
 		if _, now := l.leader(); now.Epoch != mark.Epoch || mark.End == 0 {
 			mark, markedAt = now, l.record.Now()
 		}
-		if _, err := l.whole(mark.End); err != nil {
+		master, err := l.whole(mark.End)
+		if err != nil {
 			if l.record.Now() > markedAt { // the slaves have had their time to reach this mark
 				mark.End = 0
 			}
 			return err
 		}
-		if l.load.writing.Err() == nil && !l.record.AckedSince(since) {
+		if l.load.writing.Err() == nil && (!l.record.AckedSince(since) || l.load.clients[0].master() != master.address(brokerPort)) {
 			return errors.New("no send is acknowledged: " + l.describe())
 		}
 		if difference := history.Difference(l.replicas(mark.End)); difference != "" {

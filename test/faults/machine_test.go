@@ -38,7 +38,7 @@ type machine struct {
 	skew    atomic.Int64 // of its wall clock
 	id      atomic.Int64 // a static broker's
 	// edit, if set, changes a broker's config at its next starts.
-	edit atomic.Pointer[func(*broker.Config)]
+	edit    atomic.Pointer[func(*broker.Config)]
 	running sync.WaitGroup
 
 	mu      sync.Mutex

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,16 +32,7 @@ type producer struct {
 
 	lastID    atomic.Int64
 	decisions sync.Map // what a check-back is told, by message
-	sentBack sync.Map
-}
-
-func bodyOf(id string, padding int) []byte {
-	return []byte("<" + id + ">" + strings.Repeat(".", padding))
-}
-
-func idOf(body []byte) string {
-	id, _, _ := strings.Cut(strings.TrimPrefix(string(body), "<"), ">")
-	return id
+	sentBack  sync.Map
 }
 
 func positionOf(resp *wire.Command) int64 {
@@ -107,7 +97,7 @@ func (p *producer) sendBack(c *client, id string, position int64) {
 	if _, asked := p.sentBack.LoadOrStore(id, true); asked {
 		return
 	}
-	s := history.Send{ID: "retry-" + id, Kind: history.Retry, Queue: history.Queue{Topic: retryTopic}, Start: p.Now(), Outcome: history.Unknown}
+	s := history.Send{ID: retryPrefix + id, Kind: history.Retry, Queue: history.Queue{Topic: retryTopic}, Start: p.Now(), Outcome: history.Unknown}
 	if _, err := c.ask(c.master(), request(wire.SendBack, nil, "group", billing, "offset", position, "delayLevel", 1, "originMsgId", id)); err == nil {
 		s.Outcome = history.Acked
 	}
@@ -125,7 +115,7 @@ func (p *producer) begin(c *client, conn *remoting.Conn, s *history.Send, paddin
 		properties = properties.Add(message.PropTransaction, []byte("true")).Add(message.PropProducerGroup, []byte(producerGroup))
 	}
 	count := p.audit()
-	response := conn.Begin(request(wire.SendV2, bodyOf(s.ID, padding),
+	response := conn.Begin(request(wire.SendV2, Body(s.ID, padding),
 		"a", producerGroup, "b", s.Queue.Topic, "e", s.Queue.ID, "f", 0, "g", 1, "h", 0, "i", string(properties)))
 	return func() *wire.Command {
 		resp, err := c.await(conn, response)

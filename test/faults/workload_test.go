@@ -83,13 +83,9 @@ func allQueues() []history.Queue {
 	return all
 }
 
-func putTopic(name string, queues int) *wire.Command {
-	return request(wire.PutTopic, nil, "topic", name, "readQueueNums", queues, "writeQueueNums", queues, "perm", 6)
-}
-
 // prepare creates the topics and the groups.
 func (w *workload) prepare(master string) error {
-	requests := []*wire.Command{putTopic(topicName, queueCount), putTopic(retryTopic, 1)}
+	requests := []*wire.Command{PutTopic(topicName, queueCount), PutTopic(retryTopic, 1)}
 	for _, c := range w.consumers {
 		requests = append(requests, aboutQueue(wire.CommitOffset, c.group, c.queue, "commitOffset", 0))
 	}
@@ -171,7 +167,7 @@ func (w *workload) changeSettings(c *client) {
 	if before == 0 {
 		return
 	}
-	_, err := c.ask(master, putTopic(name, 1))
+	_, err := c.ask(master, PutTopic(name, 1))
 	if err == nil {
 		_, err = c.ask(master, aboutQueue(wire.CommitOffset, name, history.Queue{Topic: name}, "commitOffset", 0))
 	}

@@ -92,7 +92,7 @@ func (d Deliverer) read(timers []store.Timer) (messages []store.Message, size in
 // giveUp passes over a timer whose message is gone for good, so that it does not
 // hold up all later ones.
 func (d Deliverer) giveUp(t store.Timer, cause error) error {
-	if !errors.Is(cause, store.ErrNoMessage) && !errors.Is(cause, store.ErrTrimmed) {
+	if !errors.Is(cause, store.ErrNoMessage) && !errors.Is(cause, store.ErrTrimmed) || d.Store.MayBeRepaired(t) {
 		return cause
 	}
 	if d.Schedule.abandon(t) { // if not, retention has just carried it forward

@@ -48,7 +48,7 @@ func (c Checker) Round(now time.Time) (more bool) {
 		} else if err = c.check(o); err == nil {
 			checked = append(checked, o.ID)
 		}
-		if errors.Is(err, store.ErrNoMessage) || errors.Is(err, store.ErrTrimmed) {
+		if (errors.Is(err, store.ErrNoMessage) || errors.Is(err, store.ErrTrimmed)) && !c.Store.MayBeRepaired(o.Timer) {
 			c.Logger.Error("a half message is damaged, so its transaction is dropped", "group", o.Group, "cause", err)
 			_, err = Claim{table: c.Table, id: o.ID}.RollBack(c.Store)
 		}

@@ -274,3 +274,17 @@ func (f *FS) Peek(path string, at int64, size int) (cached, durable []byte) {
 	}
 	return cached, durable
 }
+
+// AfterRestore returns this machine's disk with its files replaced by those of a
+// backup, as programs saw them there. Neither f nor the backup is affected.
+func (f *FS) AfterRestore(backup *FS) *FS {
+	backup.mu.Lock()
+	defer backup.mu.Unlock()
+	after := New(backup.capacity)
+	after.boots = f.boots
+	for path, node := range backup.names {
+		copied := &inode{cached: slices.Clone(node.cached), durable: slices.Clone(node.cached), dirty: map[int]bool{}}
+		after.names[path], after.durable[path] = copied, copied
+	}
+	return after
+}

@@ -157,8 +157,13 @@ func (l *Log) Ensure(base int64) error {
 	return l.config.FS.SyncDir(l.config.Dir)
 }
 
-// Start returns the base of the oldest segment file.
-func (l *Log) Start() int64 { return l.list()[0].base }
+// Start returns the base of the oldest segment file, or 0 once the log is closed.
+func (l *Log) Start() int64 {
+	if list := l.list(); len(list) > 0 {
+		return list[0].base
+	}
+	return 0
+}
 
 // RemoveBefore deletes the segments that end at or before position.
 func (l *Log) RemoveBefore(position int64) error {

@@ -67,19 +67,20 @@ func TestEachRuleCatchesItsFault(t *testing.T) {
 		"retention takes what was not read": {func(h *History) {
 			h.Queues[orders], h.Reads = Contents{Oldest: 3, IDs: []string{"paid"}}, h.Reads[1:]
 		}, []Rule{Reordered, Skipped}},
-		"the tail is gone":         {func(h *History) { h.holds("a") }, []Rule{Lost}},
-		"a timer never comes":      {func(h *History) { h.holds("a", "b", "paid") }, []Rule{Lost}},
-		"a commit never comes":     {func(h *History) { h.holds("a", "b", "timer") }, []Rule{Lost}},
-		"an offset is given again": {func(h *History) { h.holds("a", "unsure", "timer", "paid") }, []Rule{Lost, TwoBodies}},
-		"a read is taken back":     {func(h *History) { h.showsUnsure(false) }, []Rule{Lost}},
-		"one copy":                 {func(h *History) { h.Sends[0].Copies = &Copies{1, 1} }, []Rule{WeakAck}},
-		"one copy on disk":         {func(h *History) { h.Sends[0].Copies = &Copies{3, 1} }, []Rule{WeakAck}},
-		"a refused send is kept":   {func(h *History) { h.holds("a", "b", "timer", "paid", "refused") }, []Rule{Phantom}},
-		"a rollback is delivered":  {func(h *History) { h.holds("a", "b", "timer", "paid", "unpaid") }, []Rule{Phantom}},
-		"a body that nobody sent":  {func(h *History) { h.holds("a", "b", "timer", "paid", "junk") }, []Rule{Phantom}},
-		"a timer comes twice":      {func(h *History) { h.holds("a", "b", "timer", "paid", "timer") }, []Rule{Duplicated}},
-		"a client tried twice":     {func(h *History) { h.Sends[1].Repeats = true; h.holds("a", "b", "timer", "paid", "b") }, nil},
-		"a timer comes early":      {func(h *History) { h.Reads[2].Stored = 99 }, []Rule{Early}},
+		"a retry stands for a read": {func(h *History) { h.Reads[3].Offset = Elsewhere }, nil},
+		"the tail is gone":          {func(h *History) { h.holds("a") }, []Rule{Lost}},
+		"a timer never comes":       {func(h *History) { h.holds("a", "b", "paid") }, []Rule{Lost}},
+		"a commit never comes":      {func(h *History) { h.holds("a", "b", "timer") }, []Rule{Lost}},
+		"an offset is given again":  {func(h *History) { h.holds("a", "unsure", "timer", "paid") }, []Rule{Lost, TwoBodies}},
+		"a read is taken back":      {func(h *History) { h.showsUnsure(false) }, []Rule{Lost}},
+		"one copy":                  {func(h *History) { h.Sends[0].Copies = &Copies{1, 1} }, []Rule{WeakAck}},
+		"one copy on disk":          {func(h *History) { h.Sends[0].Copies = &Copies{3, 1} }, []Rule{WeakAck}},
+		"a refused send is kept":    {func(h *History) { h.holds("a", "b", "timer", "paid", "refused") }, []Rule{Phantom}},
+		"a rollback is delivered":   {func(h *History) { h.holds("a", "b", "timer", "paid", "unpaid") }, []Rule{Phantom}},
+		"a body that nobody sent":   {func(h *History) { h.holds("a", "b", "timer", "paid", "junk") }, []Rule{Phantom}},
+		"a timer comes twice":       {func(h *History) { h.holds("a", "b", "timer", "paid", "timer") }, []Rule{Duplicated}},
+		"a client tried twice":      {func(h *History) { h.Sends[1].Repeats = true; h.holds("a", "b", "timer", "paid", "b") }, nil},
+		"a timer comes early":       {func(h *History) { h.Reads[2].Stored = 99 }, []Rule{Early}},
 		"a later send is stored first": {func(h *History) {
 			h.Sends[0].Offset, h.Sends[1].Offset = 1, 0
 			h.holds("b", "a", "timer", "paid")

@@ -18,7 +18,7 @@ type History struct {
 	Subscriptions map[string][]string
 
 	Sends     []Send
-	Reads     []Read // in the order of their times
+	Reads     []Read // each group's in the order in which it got them
 	Settings  []Setting
 	Grants    []Grant
 	Incidents []Incident
@@ -88,7 +88,7 @@ type Copies struct{ Written, Durable int }
 type Read struct {
 	Group  string
 	Queue  Queue
-	Offset int64
+	Offset int64 // or Elsewhere
 	ID     string
 	At     Time
 	Stored int64 // the store time, in Unix ms
@@ -97,6 +97,9 @@ type Read struct {
 	// MaybeSlave says that it may have come from a slave without a master.
 	MaybeSlave bool
 }
+
+// Elsewhere is the offset of a retry that a client shows in the guise of the original.
+const Elsewhere = -1
 
 // Setting is an acknowledged change to the group's state, such as a new topic or an offset.
 type Setting struct {

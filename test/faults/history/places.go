@@ -37,7 +37,7 @@ func (c *checker) claims() (all []claim) {
 		}
 	}
 	for _, r := range c.Reads {
-		if s := c.sends[r.ID]; !c.mayLose(s.Start, r.At) && !c.mayBeUnconfirmed(r, s) {
+		if s := c.sends[r.ID]; r.Offset != Elsewhere && !c.mayLose(s.Start, r.At) && !c.mayBeUnconfirmed(r, s) {
 			all = append(all, claim{place{r.Queue, r.Offset}, r.ID, "a read at " + r.At.String()})
 		}
 	}
@@ -72,7 +72,7 @@ func (c *checker) checkAcks(places map[string][]place) {
 	// Retention may have taken what was read during an incident.
 	retired := map[string]bool{}
 	for _, r := range c.Reads {
-		retired[r.ID] = retired[r.ID] || r.Offset < c.Queues[r.Queue].Oldest
+		retired[r.ID] = retired[r.ID] || r.Offset != Elsewhere && r.Offset < c.Queues[r.Queue].Oldest
 	}
 	want := c.Mode.promised()
 	for _, s := range c.Sends {

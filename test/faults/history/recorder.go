@@ -21,9 +21,6 @@ func NewRecorder(mode Mode, subscriptions map[string][]string) *Recorder {
 // Now returns the time in the run.
 func (r *Recorder) Now() Time { return time.Since(r.start) }
 
-// At returns the time in the run of a moment.
-func (r *Recorder) At(moment time.Time) Time { return moment.Sub(r.start) }
-
 // With runs use while nobody else has the history.
 func (r *Recorder) With(use func(*History)) {
 	r.mu.Lock()
@@ -35,6 +32,14 @@ func (r *Recorder) With(use func(*History)) {
 func (r *Recorder) Sent(s Send) {
 	s.End = r.Now()
 	r.With(func(h *History) { h.Sends = append(h.Sends, s) })
+}
+
+// Delivered adds a read that has just happened.
+func (r *Recorder) Delivered(read Read) {
+	r.With(func(h *History) {
+		read.At = r.Now()
+		h.Reads = append(h.Reads, read)
+	})
 }
 
 // Harmed adds an incident that has just ended.

@@ -35,7 +35,7 @@ func Difference(replicas []Replica) string {
 				for a.Log[from-a.Start] == b.Log[from-b.Start] {
 					from++
 				}
-				return fmt.Sprintf("the logs of %s and %s differ at position %d", a.Name, b.Name, from)
+				return fmt.Sprintf("at position %d the log of %s has %.24x, and that of %s %.24x", from, a.Name, a.Log[from-a.Start:], b.Name, b.Log[from-b.Start:])
 			}
 			if endA != endB {
 				return fmt.Sprintf("the log of %s ends at %d, and that of %s at %d", a.Name, endA, b.Name, endB)

@@ -1,6 +1,8 @@
 package simnet
 
 import (
+	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -15,7 +17,11 @@ const (
 	window = 256 << 10
 	// windowProbe is how often such a writer looks again.
 	windowProbe = 20 * time.Millisecond
+	// keepAlive is when an idle connection probes its peer, as Go's do by default.
+	keepAlive = 15 * time.Second
 )
+
+var errKeepAlive = fmt.Errorf("a keep-alive probe: %w", syscall.ECONNRESET)
 
 // conn is one end of a connection, for one reader at a time. The network's lock guards it.
 type conn struct {
@@ -157,6 +163,9 @@ func (c *conn) Write(p []byte) (int, error) {
 }
 
 func (c *conn) deliver(s segment) {
+	if len(c.arriving) == 1 && errors.Is(c.arriving[0].end, errKeepAlive) {
+		c.arriving = nil
+	}
 	if last := len(c.arriving) - 1; c.closed || last >= 0 && c.arriving[last].end != nil {
 		return
 	}
@@ -182,7 +191,7 @@ func (c *conn) close() {
 
 // vanish ends the connection without a word, and takes along what has not arrived.
 func (c *conn) vanish() {
-	c.peer.arriving, c.peer.buffered = nil, 0
+	c.peer.arriving, c.peer.buffered = []segment{{end: errKeepAlive, at: time.Now().Add(keepAlive)}}, 0
 	c.forget()
 }
 

@@ -32,7 +32,7 @@ func (n *Network) Start(host netip.Addr) *Process {
 func (p *Process) Kill() { p.network.change(func() { p.end((*conn).close) }) }
 
 // CutPower ends the process and silences its host. Peers learn of it only when they
-// send something after the host is back.
+// send something, or probe, after the host is back.
 func (p *Process) CutPower() {
 	p.network.change(func() {
 		p.network.dark[p.host] = true

@@ -1,0 +1,121 @@
+package faults
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/apogee-mq/apogee/internal/disk"
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/store/journal"
+	"github.com/apogee-mq/apogee/internal/wire"
+	"github.com/apogee-mq/apogee/test/faults/history"
+)
+
+// inspector is the group that reads the end state.
+const inspector = "inspector"
+
+// Body returns the body of the message with an id.
+func Body(id string, padding int) []byte {
+	return []byte("<" + id + ">" + strings.Repeat(".", padding))
+}
+
+// ID undoes Body.
+func ID(body []byte) string {
+	id, _, _ := strings.Cut(strings.TrimPrefix(string(body), "<"), ">")
+	return id
+}
+
+// retryPrefix tells a message's copy in a retry topic from the original.
+const retryPrefix = "retry-"
+
+func deliveredID(r message.Record) string {
+	if strings.HasPrefix(string(r.Topic), wire.RetryPrefix) {
+		return retryPrefix + ID(r.Body)
+	}
+	return ID(r.Body)
+}
+
+func request(code wire.Code, body []byte, fields ...any) *wire.Command {
+	req := wire.NewRequest(code)
+	for i := 0; i < len(fields); i += 2 {
+		req.Fields.Add(fmt.Sprint(fields[i]), fmt.Sprint(fields[i+1]))
+	}
+	req.Body = body
+	return req
+}
+
+func number(resp *wire.Command, key string) int64 {
+	args := resp.Args()
+	return args.Int64(key)
+}
+
+// PutTopic returns the request that creates a topic.
+func PutTopic(name string, queues int) *wire.Command {
+	return request(wire.PutTopic, nil, "topic", name, "readQueueNums", queues, "writeQueueNums", queues, "perm", 6)
+}
+
+func aboutQueue(code wire.Code, group string, q history.Queue, fields ...any) *wire.Command {
+	return request(code, nil, append(fields, "consumerGroup", group, "topic", q.Topic, "queueId", q.ID)...)
+}
+
+func pullRequest(group string, q history.Queue, offset int64, flags int) *wire.Command {
+	return aboutQueue(wire.Pull, group, q, "queueOffset", offset, "commitOffset", offset, "maxMsgNums", 256,
+		"sysFlag", flags|wire.PullHasSubscription, "subscription", "*", "suspendTimeoutMillis", 2000)
+}
+
+func recordsOf(resp *wire.Command) (all []message.Record) {
+	for rest := resp.Body; len(rest) > 0; {
+		var r message.Record
+		var err error
+		if rest, err = r.Decode(rest); err != nil || r.BodyCRC != message.Checksum(r.Body) {
+			r.Body, rest = Body("a damaged record", 0), nil
+		}
+		all = append(all, r)
+	}
+	return all
+}
+
+// Scan reads all that a broker has of a queue.
+func Scan(call func(*wire.Command) (*wire.Command, error), q history.Queue) (contents history.Contents, err error) {
+	for {
+		next := contents.Oldest + int64(len(contents.IDs))
+		resp, err := call(pullRequest(inspector, q, next, 0))
+		switch {
+		case err != nil:
+			return contents, err
+		case resp.Code == wire.PullNotFound:
+			return contents, nil
+		case resp.Code == wire.PullOffsetMoved && number(resp, "minOffset") > next:
+			contents = history.Contents{Oldest: number(resp, "minOffset")}
+		case resp.Code != wire.Success:
+			return contents, resp.Err()
+		}
+		for i, r := range recordsOf(resp) {
+			if r.QueueOffset != next+int64(i) {
+				return contents, fmt.Errorf("%v has offset %d in place of %d", q, r.QueueOffset, next+int64(i))
+			}
+			contents.IDs = append(contents.IDs, deliveredID(r))
+		}
+	}
+}
+
+// ReadLog returns what a folder has of a log, up to a position. What cannot be read
+// is left out, and so shows as a difference from the other replicas.
+func ReadLog(name string, fs disk.FS, folder string, end int64) history.Replica {
+	r := history.Replica{Name: name}
+	bases, _ := journal.Bases(fs, folder)
+	for i, base := range bases {
+		if i == 0 {
+			r.Start = base
+		}
+		to := end
+		if i+1 < len(bases) {
+			to = min(to, bases[i+1])
+		}
+		if to > base {
+			data, _ := disk.ReadFile(fs, journal.SegmentPath(folder, base))
+			r.Log = append(r.Log, data[:min(to-base, int64(len(data)))]...)
+		}
+	}
+	return r
+}

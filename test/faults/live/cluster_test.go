@@ -1,0 +1,156 @@
+//go:build compat
+
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/disk"
+	"github.com/apogee-mq/apogee/internal/wire"
+	"github.com/apogee-mq/apogee/test/faults"
+	"github.com/apogee-mq/apogee/test/faults/history"
+	"github.com/apogee-mq/apogee/test/testbed"
+)
+
+const (
+	replicas, voters, clientHosts = 3, 3, 2
+	controllerPort                = 9878
+	groupName                     = "broker-a"
+)
+
+var brokerConfig = testbed.Config{
+	"brokerName": groupName, "brokerId": "-1", "enableControllerMode": "true",
+	"mappedFileSizeCommitLog": "1048576", "messageDelayLevel": "1s 1s 1s",
+	"transactionTimeOut": "2000", "transactionCheckInterval": "2000", "transactionCheckMax": "1000",
+}
+
+// server is a process alone in its namespace.
+type server struct {
+	*testbed.Process
+	name    string
+	segment *testbed.Segment
+}
+
+type cluster struct {
+	t              *testing.T
+	dir            string
+	network        *testbed.Network
+	names, brokers []server
+	clientHosts    []*testbed.Segment
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func startCluster(t *testing.T, dir string) *cluster {
+	product, err := testbed.Apogee(t.Context())
+	check(t, err)
+	c := &cluster{t: t, dir: dir}
+	c.network, err = testbed.NewNetwork(t.Context(), voters+replicas+clientHosts)
+	check(t, err)
+	t.Cleanup(c.network.Close)
+	segments := c.network.Segments
+	c.clientHosts = segments[voters+replicas:]
+
+	var peers, controllers []string
+	for i, segment := range segments[:voters] {
+		controllers = append(controllers, fmt.Sprint(segment.IP(), ":", controllerPort))
+		peers = append(peers, fmt.Sprint("n", i, "-", controllers[i]))
+	}
+	for i, segment := range segments[:voters] {
+		name := fmt.Sprint("n", i)
+		p, err := product.In(segment).NewNameServer(filepath.Join(dir, name), testbed.Config{
+			"enableControllerInNamesrv": "true", "controllerDLegerPeers": strings.Join(peers, ";"),
+			"controllerDLegerSelfId": name, "controllerStorePath": filepath.Join(dir, name, "store"),
+		})
+		c.names = append(c.names, c.launch(name, segment, p, err))
+	}
+	config := maps.Clone(brokerConfig)
+	config["controllerAddr"] = strings.Join(controllers, ";")
+	for i, segment := range segments[voters : voters+replicas] {
+		name := string(rune('A' + i))
+		p, err := product.In(segment).NewBroker(filepath.Join(dir, name), config, c.nameServers()...)
+		c.brokers = append(c.brokers, c.launch(name, segment, p, err))
+	}
+	return c
+}
+
+func (c *cluster) launch(name string, segment *testbed.Segment, p *testbed.Process, err error) server {
+	check(c.t, err)
+	c.t.Cleanup(p.Close)
+	check(c.t, p.Start())
+	return server{p, name, segment}
+}
+
+func (c *cluster) nameServers() (all []*testbed.Process) {
+	for _, s := range c.names {
+		all = append(all, s.Process)
+	}
+	return all
+}
+
+func (s server) call(req *wire.Command) (*wire.Command, error) {
+	return s.Call(context.Background(), req)
+}
+
+// status has the error as its problem if the broker does not answer.
+func (s server) status() (status wire.BrokerStatus) {
+	resp, err := s.call(wire.NewRequest(wire.GetStatus))
+	if err == nil {
+		err = wire.Unmarshal(resp.Body, &status)
+	}
+	if err != nil {
+		status.Problem = err.Error()
+	}
+	return status
+}
+
+// whole returns the master, if all others follow it in sync.
+func (c *cluster) whole() (master server, own wire.BrokerStatus, err error) {
+	var report string
+	following := 0
+	for _, b := range c.brokers {
+		if err := b.Err(); err != nil {
+			return master, own, err
+		}
+		s := b.status()
+		if report += fmt.Sprintf("\n\t%s: %+v", b.name, s); s.State == wire.Leading {
+			master, own = b, s
+		} else if s.State == wire.Following {
+			following++
+		}
+	}
+	inSync := slices.DeleteFunc(own.Slaves, func(s wire.SlaveStatus) bool { return !s.InSync })
+	if following != replicas-1 || len(inSync) != replicas-1 || own.Problem != "" {
+		return master, own, errors.New("the brokers say" + report)
+	}
+	return master, own, nil
+}
+
+func (c *cluster) logs() (all []history.Replica) {
+	for _, b := range c.brokers {
+		all = append(all, faults.ReadLog(b.name, disk.OS, filepath.Join(b.StoreDir(), "log"), b.status().End))
+	}
+	return all
+}
+
+// eventually returns check's last error, unless it passes within a limit.
+func eventually(limit time.Duration, check func() error) error {
+	for deadline := time.Now().Add(limit); ; time.Sleep(250 * time.Millisecond) {
+		if err := check(); err == nil || time.Now().After(deadline) {
+			return err
+		}
+	}
+}

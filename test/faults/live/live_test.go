@@ -1,0 +1,247 @@
+//go:build compat
+
+package live
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/apogee-mq/apogee/test/faults"
+	"github.com/apogee-mq/apogee/test/faults/history"
+	"github.com/apogee-mq/apogee/test/testbed"
+)
+
+var (
+	duration = flag.Duration("duration", 0, "how long to go on with random faults, after one kill, one SIGSTOP and one partition of the master")
+	seed     = flag.Uint64("seed", 1, "picks the random faults")
+)
+
+// These limits hold on a loaded machine; bench measures how long things take.
+const (
+	failoverLimit = 30 * time.Second
+	settleLimit   = time.Minute
+	// drainLimit outlasts a lost pull, a route poll and a lock of RocketMQ's clients.
+	drainLimit = 3 * time.Minute
+)
+
+// fault does something to a server, and returns what undoes it.
+type fault struct {
+	name string
+	do   func(*run, server) (undo func())
+}
+
+var (
+	kill = fault{"kill -9", func(r *run, s server) func() {
+		s.Kill()
+		return func() { check(r.t, s.Start()) }
+	}}
+	freeze = fault{"SIGSTOP", func(r *run, s server) func() {
+		check(r.t, s.Pause())
+		return func() { check(r.t, s.Resume()) }
+	}}
+	terminate = fault{"SIGTERM", func(r *run, s server) func() {
+		_, err := s.Stop(r.t.Context())
+		check(r.t, err)
+		return func() { check(r.t, s.Start()) }
+	}}
+	wipe = fault{"kill -9 and wipe", func(r *run, s server) func() {
+		undo := kill.do(r, s)
+		check(r.t, os.RemoveAll(s.StoreDir()))
+		return undo
+	}}
+	isolation = partition("partition from everything", true, true, true)
+	exile     = partition("partition from the other servers", true, true, false)
+	deafness  = partition("one-way cut towards", true, false, false)
+	muteness  = partition("one-way cut from", false, true, false)
+
+	controlFaults = []fault{kill, freeze, terminate, isolation, deafness, muteness}
+	brokerFaults  = append([]fault{kill, freeze, wipe, exile}, controlFaults...)
+)
+
+func partition(name string, inward, outward, clientsToo bool) fault {
+	return fault{name, func(r *run, s server) func() {
+		for _, other := range r.network.Segments {
+			if other == s.segment || !clientsToo && slices.Contains(r.clientHosts, other) {
+				continue
+			}
+			for _, cut := range []struct {
+				wanted   bool
+				from, to *testbed.Segment
+			}{{inward, other, s.segment}, {outward, s.segment, other}} {
+				if cut.wanted {
+					check(r.t, r.network.Cut(r.t.Context(), cut.from, cut.to))
+				}
+			}
+		}
+		return func() { check(r.t, r.network.Heal(r.t.Context())) }
+	}}
+}
+
+type run struct {
+	*load
+	random  *rand.Rand
+	master  server
+	dealt   map[string]int
+	stalled bool
+}
+
+type blow struct {
+	fault
+	victim server
+}
+
+// require records a stall unless check passes in time.
+func (r *run) require(what string, limit time.Duration, check func() error) {
+	if err := eventually(limit, check); err != nil {
+		r.record.Stalled(fmt.Sprintf("%s by %v: %v", what, r.record.Now(), err))
+		r.stalled = true
+	}
+}
+
+func (r *run) requireAck(what string, limit time.Duration) {
+	since := r.record.Now()
+	r.require(what, limit, func() error {
+		if history.Time(r.ours.Load()) < since {
+			return errors.New("no send of Apogee's client is acknowledged")
+		}
+		return nil
+	})
+}
+
+func (r *run) settle() {
+	r.require("the group was not whole", settleLimit, func() (err error) {
+		r.master, _, err = r.whole()
+		return err
+	})
+	r.requireAck("sends did not resume", settleLimit)
+}
+
+// play deals blows one after another and holds them. Unless two brokers are hit, sends
+// must resume meanwhile.
+func (r *run) play(hold time.Duration, blows ...blow) {
+	var undos []func()
+	brokersHit := 0
+	for _, b := range blows {
+		r.t.Logf("%v: %s %s (the master is %s)", r.record.Now().Round(time.Millisecond), b.name, b.victim.name, r.master.name)
+		undos = append(undos, b.do(r, b.victim))
+		if r.dealt[b.name]++; slices.Contains(r.brokers, b.victim) {
+			brokersHit++
+		}
+		time.Sleep(hold / time.Duration(len(blows)))
+	}
+	if len(blows) == 1 || brokersHit == 0 {
+		r.requireAck("sends did not resume under "+blows[0].name, failoverLimit)
+	}
+	for _, undo := range undos {
+		undo()
+	}
+	r.settle()
+}
+
+func (r *run) playRandom() {
+	pick := func(faults []fault, victim server) blow { return blow{faults[r.random.IntN(len(faults))], victim} }
+	slave := r.brokers[(slices.Index(r.brokers, r.master)+1+r.random.IntN(replicas-1))%replicas]
+	voter := r.names[r.random.IntN(voters)]
+	hold := time.Duration(r.random.Int64N(int64(8 * time.Second)))
+	switch choice := r.random.IntN(10); {
+	case choice < 4:
+		r.play(hold, pick(brokerFaults, r.master))
+	case choice < 5:
+		r.play(hold, pick(brokerFaults, slave))
+	case choice < 7:
+		r.play(hold, pick(controlFaults, slave), pick(brokerFaults, r.master))
+	case choice < 9:
+		r.play(hold, pick(controlFaults, voter), pick(brokerFaults, r.master))
+	default:
+		r.play(hold, blow{kill, r.names[0]}, blow{kill, r.names[1]}, blow{kill, r.names[2]})
+	}
+}
+
+// conclude waits until every group has all that the brokers hold.
+func (r *run) conclude() (found history.Violations) {
+	r.stop()
+	r.producers.Wait()
+	r.require("not everything was delivered", drainLimit, func() error {
+		master, status, err := r.whole()
+		if err == nil && (status.PendingTimers > 0 || status.OpenTransactions > 0) {
+			err = fmt.Errorf("%d timers and %d transactions wait", status.PendingTimers, status.OpenTransactions)
+		}
+		ends := map[history.Queue]history.Contents{}
+		for id := 0; id < queues && err == nil; id++ {
+			q := history.Queue{Topic: topic, ID: id}
+			ends[q], err = faults.Scan(master.call, q)
+		}
+		if err != nil {
+			return err
+		}
+		logs := r.logs()
+		r.collect()
+		r.record.With(func(h *history.History) {
+			h.Queues, h.Replicas = ends, logs
+			found = history.Check(h)
+		})
+		if found.Has(history.Skipped) || found.Has(history.Diverged) {
+			return errors.New("a group or a replica lags")
+		}
+		return nil
+	})
+	r.record.With(func(h *history.History) { found = history.Check(h) })
+	return found
+}
+
+func TestRealProcessesLoseNothing(t *testing.T) {
+	dir, err := os.MkdirTemp("", "apogee-faults-")
+	check(t, err)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log("logs and stores:", dir)
+		} else {
+			check(t, os.RemoveAll(dir))
+		}
+	})
+	c := startCluster(t, dir)
+	check(t, eventually(settleLimit, func() error {
+		master, _, err := c.whole()
+		if err != nil {
+			return err
+		}
+		resp, err := master.call(faults.PutTopic(topic, queues))
+		if err != nil {
+			return err
+		}
+		return resp.Err()
+	}))
+	record := history.NewRecorder(history.Mode{Replicas: replicas, SyncReplication: true, Controller: true}, subscriptions())
+	r := &run{load: startLoad(c, record), random: rand.New(rand.NewPCG(*seed, 0)), dealt: map[string]int{}}
+	r.settle()
+
+	start := time.Now()
+	for _, f := range []fault{kill, freeze, exile} {
+		r.play(time.Second, blow{f, r.master})
+	}
+	for end := time.Now().Add(*duration); time.Now().Before(end) && !r.stalled; {
+		r.playRandom()
+	}
+	took := time.Since(start)
+	if found := r.conclude(); len(found) > 0 {
+		t.Error(found)
+	}
+	record.With(func(h *history.History) {
+		acked := map[string]int{}
+		for _, s := range h.Sends {
+			if s.Outcome == history.Acked {
+				acked[libraryOf(s.ID)]++
+			}
+		}
+		t.Logf("%v of faults: %v; acknowledged sends: %v; %d deliveries", took.Round(time.Second), r.dealt, acked, len(h.Reads))
+		if len(acked) < 3 {
+			t.Error("one of the clients has had no send acknowledged")
+		}
+	})
+}

@@ -1,0 +1,88 @@
+//go:build faults
+
+package faults
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/disk/crashfs"
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/store/journal"
+	"github.com/apogee-mq/apogee/test/faults/history"
+)
+
+// Each test here pins down a violation that a seed once showed.
+
+// garble flips a bit of the first message with an id.
+func (s *strike) garble(fs *crashfs.FS, id string) *crashfs.FS {
+	bases, _ := journal.Bases(fs, logFolder)
+	for _, base := range bases {
+		path := journal.SegmentPath(logFolder, base)
+		data, _ := fs.Peek(path, 0, diskSize)
+		if at := bytes.Index(data, Body(id, 0)); at >= 0 {
+			flipBit(fs, path, at, 0)
+			return fs
+		}
+	}
+	s.expect(false, "the log holds "+id)
+	return fs
+}
+
+// sendOne sends a message of a kind, and returns its id.
+func (l *lab) sendOne(kind history.Kind, delay time.Duration) string {
+	c := l.load.clients[0]
+	s := history.Send{Kind: kind, Queue: history.Queue{Topic: topicName}, Due: l.now().Add(delay).UnixMilli()}
+	if conn, err := c.connect(c.master()); err == nil {
+		l.load.begin(c, conn, &s, 0)()
+	}
+	l.expect(s.Outcome == history.Acked, "a send is acknowledged")
+	return s.ID
+}
+
+func TestADamagedMessageThatWaitsIsRepairedAndDelivered(t *testing.T) {
+	for name, c := range map[string]struct {
+		kind  history.Kind
+		delay time.Duration
+		trims bool
+	}{
+		"timer":       {history.Timed, 3 * second, false},
+		"transaction": {history.Committed, 0, false},
+		"retention":   {history.Timed, 3 * long, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			experiment(t, setup{Mode: safestStatic, segmentSize: 32 << 10, trims: c.trims}, rand.Uint64(), func(l *lab) {
+				l.play(hit(&fault{name: "rot under a running broker", do: func(s *strike) {
+					id := s.sendOne(c.kind, c.delay)
+					s.harms.Add(1)
+					s.garble(s.victim.disk(), id)
+					s.load.decisions.Store(id, message.FlagCommitted)
+					time.Sleep(c.delay + 2*second)
+				}}, theMaster, 2*second, 0))
+			}).mustBeClean(t)
+		})
+	}
+}
+
+func TestDamageThatRetentionHasRemovedIsForgotten(t *testing.T) {
+	experiment(t, setup{Mode: history.Mode{Replicas: 1}, segmentSize: 8 << 10, trims: true}, rand.Uint64(), func(l *lab) {
+		l.play(hit(&fault{name: "damage to a waiting message", do: func(s *strike) {
+			defer s.victim.hold()()
+			id := s.sendOne(history.RolledBack, 0)
+			s.ends(s.victim)
+			s.victim.kill()
+			s.garble(s.victim.disk(), id)
+		}}, theMaster, 0, 0))
+		time.Sleep(2 * long)
+		l.expect(l.brokers[0].status().Damaged == 0, "no damage is listed")
+	}).mustBeClean(t)
+}
+
+// A roll that came before a new master's epoch passed for one that the old master had written.
+func TestAMasterWritesNothingBeforeItsEpoch(t *testing.T) {
+	experiment(t, setup{Mode: safest, segmentSize: 64}, rand.Uint64(), func(l *lab) {
+		l.play(hit(crashInRejoin(1), aSlave, 0, 0))
+	}).mustBeClean(t)
+}
