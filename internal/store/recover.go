@@ -73,6 +73,7 @@ func (s *Store) recover(config Config, dirs folders, features Features) error {
 	s.SetQuorum(Quorum{Required: config.Following, Confirmed: committed})
 	s.writer = &writer{log: s.log, commits: s.commits, space: room, segmentSize: config.SegmentSize, now: config.Now, machine: m, following: config.Following}
 	s.janitor = newJanitor(config, features, s.writer, snapshots, s.id)
+	s.janitor.retention.mayBeRepaired = s.MayBeRepaired
 	s.janitor.provisional = s.damage.provisionalEnd
 	if !hasSnapshot { // which is also the second copy of the store's id
 		s.janitor.checkpoint()

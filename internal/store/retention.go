@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -23,6 +24,8 @@ type retainer struct {
 	logger   *slog.Logger
 	// reclaim deletes the files before a trimmed position, and reports success.
 	reclaim func(start int64) bool
+	// mayBeRepaired reports whether an unreadable message is worth waiting for.
+	mayBeRepaired func(Timer) bool
 }
 
 // measure looks at the disk, and turns the refusal of sends on or off.
@@ -179,7 +182,9 @@ func (r *retainer) carry(timers []Timer, segmentSize int64, sealedAt time.Time) 
 func (r *retainer) eachEntry(timers []Timer, visit func(Timer, Entry) error) error {
 	for _, timer := range timers {
 		e, err := r.writer.log.ReadEntry(timer.Position)
-		if errors.Is(err, journal.ErrNoEntry) {
+		if errors.Is(err, journal.ErrNoEntry) && r.mayBeRepaired(timer) {
+			return fmt.Errorf("the delayed or half message at log position %d is damaged, and awaits repair", timer.Position)
+		} else if errors.Is(err, journal.ErrNoEntry) {
 			r.logger.Error("a delayed or half message is damaged and will not be delivered", "position", timer.Position)
 			continue
 		}

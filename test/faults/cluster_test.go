@@ -159,7 +159,10 @@ func (c *cluster) launchBroker(m *machine, p *process) (server, error) {
 	if c.trims {
 		config.Store.Retention.FillingPercent = 0
 	}
-	if config.Identity.ID == wire.MasterID {
+	if c.Controller {
+		config.Identity.ID, config.Replication.Controllers = 0, addresses(c.names, controllerPort)
+	}
+	if c.Controller || config.Identity.ID == wire.MasterID {
 		config.Replication.Listener, config.Replication.Address = p.Listen(replicationPort), m.address(replicationPort)
 	}
 	return broker.Start(config, p.Listen(brokerPort))

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"cmp"
 	"errors"
 	"math/rand/v2"
 	"net/netip"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/apogee-mq/apogee/internal/disk"
 	"github.com/apogee-mq/apogee/internal/disk/crashfs"
+	"github.com/apogee-mq/apogee/internal/wire"
 	"github.com/apogee-mq/apogee/test/faults/history"
 )
 
@@ -78,6 +80,22 @@ var (
 			if m != s.victim {
 				m.skew.Add(jump)
 			}
+		}
+	}}
+	// handover must fail no send, unless something else is wrong too.
+	handover = &fault{name: "handover", bearable: true, planned: true, do: func(s *strike) {
+		if !s.Controller {
+			return
+		}
+		master, _ := s.leader()
+		from := s.record.Now()
+		_, err := s.load.clients[0].ask(cmp.Or(master, s.master).address(brokerPort), request(wire.Handover, nil))
+		s.note("the handover gives %v", err)
+		if s.wait(); s.alone {
+			s.expect(err == nil, "the handover succeeds")
+			s.record.With(func(h *history.History) {
+				h.Calms = append(h.Calms, history.Calm{Why: "a handover", From: from, Until: s.record.Now()})
+			})
 		}
 	}}
 	// promotion follows the manual's steps for a static group.
@@ -179,6 +197,14 @@ var (
 	}}
 	bitRot = &fault{name: "damaged file", harmsFiles: true, do: func(s *strike) {
 		damageTo(oneOf(s.Rand, "log", "log", "log", "indexes", "snapshots", ""), s.IntN(4) == 0).do(s)
+	}}
+	// lostVoter empties one controller's folder, once in a run.
+	lostVoter = &fault{name: "wipe of a voter", bearable: true, do: func(s *strike) {
+		defer s.victim.hold()()
+		if s.victim.kill(); !s.voterLost.Swap(true) {
+			s.victim.changeDisk(emptyDisk)
+		}
+		s.wait()
 	}}
 	lostIndexes = &fault{name: "deleted indexes", do: func(s *strike) {
 		defer s.victim.hold()()

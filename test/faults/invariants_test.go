@@ -17,19 +17,17 @@ import (
 )
 
 var (
-	safest       = history.Mode{Replicas: 3, SyncReplication: true, SyncFlush: true, Controller: controllersLanded}
+	safest       = history.Mode{Replicas: 3, SyncReplication: true, SyncFlush: true, Controller: true}
 	safestStatic = history.Mode{Replicas: 3, SyncReplication: true, SyncFlush: true}
-	usual        = history.Mode{Replicas: 3, SyncReplication: true, Controller: controllersLanded}
+	usual        = history.Mode{Replicas: 3, SyncReplication: true, Controller: true}
 	usualStatic  = history.Mode{Replicas: 3, SyncReplication: true}
-	fast         = history.Mode{Replicas: 3, Controller: controllersLanded}
+	fast         = history.Mode{Replicas: 3, Controller: true}
 	fastStatic   = history.Mode{Replicas: 3}
 
 	safestModes = []history.Mode{safest, safestStatic}
 	syncModes   = []history.Mode{safest, safestStatic, usual, usualStatic}
 	allModes    = []history.Mode{safest, safestStatic, usual, usualStatic, fast, fastStatic}
 )
-
-const controllersLanded = false
 
 const (
 	moment = 20 * time.Millisecond
@@ -148,6 +146,7 @@ var invariants = []struct {
 		l.play(hit(hungSync, theMaster, 0, long))
 		l.play(hit(hungSync, aSlave, 0, long))
 		l.play(hit(beheading, aNameServer, 0, long))
+		l.play(hit(handover, theMaster, 0, 5*second))
 		l.play(hit(deafConsumer, aNameServer, 0, 3*second))
 	}},
 }

@@ -37,6 +37,7 @@ type lab struct {
 	harms atomic.Int64
 	// clockAhead is how far all clocks have jumped for good.
 	clockAhead atomic.Int64
+	voterLost  atomic.Bool
 	// safe is a time before which all that was acknowledged is on every replica.
 	safe    history.Time
 	stalled bool
@@ -150,6 +151,9 @@ func (l *lab) whole(position int64) (*machine, error) {
 		s := m.status()
 		follows := s.State == wire.Following && s.Epoch == own.Epoch &&
 			slices.ContainsFunc(own.Slaves, func(slave wire.SlaveStatus) bool { return slave.Address == m.address(brokerPort) && slave.InSync })
+		if l.Controller && len(own.Failover.InSync) < len(l.brokers) {
+			follows = false
+		}
 		if m != master && !follows || s.End < position || s.Damaged != own.Damaged || s.Problem != "" {
 			return nil, fmt.Errorf("%s is not in step: %s", m.name, l.describe())
 		}
@@ -169,6 +173,9 @@ func (l *lab) describe() (text string) {
 	for _, m := range l.brokers {
 		s := m.status()
 		text += fmt.Sprintf("\n\t%s %s %q epoch %d end %d committed %d damaged %d %v", m.name, s.State, s.Problem, s.Epoch, s.End, s.Committed, s.Damaged, s.Slaves)
+		if s.Failover != nil {
+			text += fmt.Sprintf(" %+v", *s.Failover)
+		}
 	}
 	return text
 }

@@ -3,7 +3,9 @@
 package faults
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,7 +36,10 @@ func (l *lab) acceptLossIfAsked() {
 		}
 	}
 	for _, m := range l.brokers {
-		if strings.Contains(m.status().Problem, "minInSyncReplicas=1") {
+		if s := m.status(); s.Failover != nil && strings.Contains(s.Failover.Problem, "promote") && m == l.longest() {
+			_, err := l.load.clients[0].ask(m.address(brokerPort), request(wire.Promote, nil))
+			l.note("the operator promotes %s by force: %v", m.name, err)
+		} else if strings.Contains(s.Problem, "minInSyncReplicas=1") {
 			l.note("the operator accepts the loss on %s", m.name)
 			m.edit.Store(new(func(c *broker.Config) { c.Replication.MinInSync = 1 }))
 			m.restart()
@@ -48,4 +53,11 @@ func (l *lab) acceptLossIfAsked() {
 			m.restart()
 		}
 	}
+}
+
+func (l *lab) longest() *machine {
+	return slices.MaxFunc(l.brokers, func(a, b *machine) int {
+		x, y := a.status(), b.status()
+		return cmp.Or(cmp.Compare(x.Epoch, y.Epoch), cmp.Compare(x.End, y.End))
+	})
 }

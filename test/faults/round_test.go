@@ -37,6 +37,7 @@ type round struct {
 	*lab
 	start  history.Time
 	master *machine
+	alone  bool // it has one fault
 	// others counts the faults that a master with harmed files waits for.
 	others sync.WaitGroup
 
@@ -61,7 +62,7 @@ func (l *lab) play(blows ...blow) bool {
 	if l.stalled {
 		return false
 	}
-	r := &round{lab: l, start: l.safe, lostCache: map[*machine]bool{}, unflushed: map[*machine]bool{}, backups: map[*machine]*crashfs.FS{}}
+	r := &round{lab: l, start: l.safe, alone: len(blows) == 1, lostCache: map[*machine]bool{}, unflushed: map[*machine]bool{}, backups: map[*machine]*crashfs.FS{}}
 	var before wire.BrokerStatus
 	r.master, before = l.leader()
 	var all sync.WaitGroup
@@ -76,10 +77,10 @@ func (l *lab) play(blows ...blow) bool {
 		}
 	}
 	for _, b := range blows {
-		all.Go(func() { r.deal(b, len(blows) == 1) })
+		all.Go(func() { r.deal(b) })
 	}
 	all.Wait()
-	if len(r.lostCache) > 1 && !l.SyncFlush {
+	if len(r.lostCache) > 1 && !l.SyncFlush || r.harmed != nil && !l.SyncReplication {
 		l.acceptLossIfAsked()
 	}
 	recovered := l.settle()
@@ -101,7 +102,7 @@ func (l *lab) play(blows ...blow) bool {
 // flushLag is how long a write may stay off a sound disk.
 const flushLag = flushInterval + 50*time.Millisecond
 
-func (r *round) deal(b blow, alone bool) {
+func (r *round) deal(b blow) {
 	if !b.fault.harmsFiles {
 		defer r.others.Done()
 	}
@@ -110,7 +111,7 @@ func (r *round) deal(b blow, alone bool) {
 	s.victim = s.pick()
 	r.load.rush()
 	r.note("%s: %s, for %v", b.fault.name, s.victim.name, b.lasts)
-	if outage, bounded := s.outage(); alone && bounded && b.lasts >= outage+demandSpan {
+	if outage, bounded := s.outage(); r.alone && bounded && b.lasts >= outage+demandSpan {
 		end := r.record.Now() + b.lasts
 		r.record.With(func(h *history.History) {
 			h.Demands = append(h.Demands, history.Demand{Why: "under " + b.fault.name + " of " + s.victim.name, From: end - demandSpan, Until: end})
@@ -129,7 +130,7 @@ func (s *strike) outage() (limit time.Duration, bounded bool) {
 	switch {
 	case !s.fault.bearable:
 		return 0, false
-	case s.role == aNameServer:
+	case s.role == aNameServer || s.fault.planned:
 		return 0, true
 	case s.victim != s.master:
 		return callTimeout, spare

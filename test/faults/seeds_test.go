@@ -22,22 +22,22 @@ var (
 	brokerFaults = []*fault{
 		kill, kill, kill, restart, powerCut, powerCut, powerCut, blackout, darkness, freeze, freeze, stumble, stumble, clockJump,
 		hungSync, hungDisk, slowDisk, failedSync, failedWrite, fullDisk, wipe, wipe, oldCopy, bitRot, bitRot, lostIndexes,
-		isolation, exile, exile, deafness, muteness, unlinking, unlinking, lostReplies, split, split, tangle, lag, resets,
+		handover, handover, isolation, exile, exile, deafness, muteness, unlinking, unlinking, lostReplies, split, split, tangle, lag, resets,
 	}
-	controlFaults = []*fault{kill, powerCut, beheading, beheading, freeze, stumble, hungSync, failedSync, isolation, deafness, muteness, lag}
+	controlFaults = []*fault{kill, powerCut, beheading, beheading, freeze, stumble, hungSync, failedSync, lostVoter, isolation, deafness, muteness, lag}
 )
 
 func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 func randomSetup(random *rand.Rand) setup {
 	s := setup{
-		Mode:        history.Mode{Replicas: 3, Controller: random.IntN(10) < 0, SyncReplication: random.IntN(4) > 0, SyncFlush: random.IntN(2) == 0},
+		Mode:        history.Mode{Replicas: 3, Controller: random.IntN(10) < 7, SyncReplication: random.IntN(4) > 0, SyncFlush: random.IntN(2) == 0},
 		segmentSize: oneOf[int64](random, 8<<10, 32<<10, 128<<10), trims: random.IntN(3) == 0,
 	}
 	switch size := random.IntN(10); {
 	case size == 0 && !s.Controller:
 		s.Replicas, s.SyncReplication = 1, false
-	case size < 2:
+	case size == 1:
 		s.Replicas = 2
 	}
 	return s

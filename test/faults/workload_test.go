@@ -69,7 +69,7 @@ func newWorkload(c *cluster, p *producer) *workload {
 func (c *cluster) leads(address string) bool {
 	for _, m := range c.brokers {
 		if m.address(brokerPort) == address {
-			return m.id.Load() == wire.MasterID
+			return c.Controller || m.id.Load() == wire.MasterID
 		}
 	}
 	return false

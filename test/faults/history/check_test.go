@@ -28,6 +28,7 @@ func sound() *History {
 		Settings: []Setting{{Name: "a topic", Start: 3 * second, End: 4 * second, Kept: true}},
 		Grants:   []Grant{{orders, "x", 0, second}, {orders, "x", 5 * second, 6 * second}, {orders, "y", 35 * second, 36 * second}},
 		Demands:  []Demand{{From: 2 * second, Until: 4 * second}},
+		Calms:    []Calm{{Until: 8 * second}},
 		Replicas: []Replica{{"m", 0, []byte("abcd")}, {"s", 2, []byte("cd")}},
 	}
 	h.holds("a", "b", "timer", "paid")
@@ -96,6 +97,7 @@ func TestEachRuleCatchesItsFault(t *testing.T) {
 		"a replica differs":               {func(h *History) { h.Replicas[1].Log = []byte("cx") }, []Rule{Diverged}},
 		"a replica is short":              {func(h *History) { h.Replicas[1].Log = []byte("c") }, []Rule{Diverged}},
 		"service resumes late":            {func(h *History) { h.Demands[0].Until = 3 * second }, []Rule{Unavailable}},
+		"a handover fails a send":         {func(h *History) { h.Calms[0].Until = 9 * second }, []Rule{Unavailable}},
 		"the group never settles":         {func(h *History) { h.Stalls = []string{"no master"} }, []Rule{Unavailable}},
 	} {
 		h := sound()

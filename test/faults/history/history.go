@@ -23,6 +23,7 @@ type History struct {
 	Grants    []Grant
 	Incidents []Incident
 	Demands   []Demand
+	Calms     []Calm
 	// Stalls says what did not settle in time, once the faults had ended.
 	Stalls []string
 
@@ -123,6 +124,9 @@ type Demand struct {
 	Why         string
 	From, Until Time
 }
+
+// Calm says that every send under way between two times must be acknowledged.
+type Calm Demand
 
 // Contents is what retention has left of a queue.
 type Contents struct {

@@ -20,6 +20,13 @@ func (c *checker) checkService() {
 			c.report(Unavailable, "no send was acknowledged from %v to %v, %s", d.From, d.Until, d.Why)
 		}
 	}
+	for _, calm := range c.Calms {
+		for _, s := range c.Sends {
+			if s.Outcome != Acked && s.End >= calm.From && s.Start <= calm.Until {
+				c.report(Unavailable, "%v failed during %s", s, calm.Why)
+			}
+		}
+	}
 	for _, stall := range c.Stalls {
 		c.report(Unavailable, "%s", stall)
 	}
