@@ -34,7 +34,7 @@ func TestConfigCheck(t *testing.T) {
 		{"brokerName=a\nlistenProt=1", nil, `(?s)apogee broker.*brokerName +\S+a.conf:1 +a\n.*listenPort +default +10911`, `warning: \S+a.conf:2: listenProt`, false},
 		{"listenPort=9876", nil, `(?s)apogee namesrv.*bindAddress +env APOGEE_BIND_ADDRESS +127.0.0.1`, `^$`, false},
 		{"listenPort=9876", []string{"--role", "broker"}, `apogee broker`, `^$`, false},
-		{"listenPort=x\naclEnable=true", nil, `^$`, `(?s)a.conf:1: listenPort.*a.conf:2: aclEnable`, true},
+		{"listenPort=x\nduplicationEnable=true", nil, `^$`, `(?s)a.conf:1: listenPort.*a.conf:2: duplicationEnable`, true},
 		{"", []string{"--role", "proxy"}, `^$`, `use broker or namesrv`, true},
 	} {
 		if err := os.WriteFile(path, []byte(c.text), 0o600); err != nil {

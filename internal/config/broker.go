@@ -14,6 +14,8 @@ type Broker struct {
 
 	Replication Replication
 	Monitoring  Monitoring
+	Security    Security
+	Limits      Limits
 	Permission  int // 4 allows pulls and 2 sends
 }
 
@@ -119,6 +121,8 @@ func DefaultBroker() Broker {
 		},
 		Replication: Replication{MinInSync: 2, SlaveReadLagPercent: 40},
 		Monitoring:  Monitoring{MaxSeries: 2000},
+		Security:    defaultSecurity,
+		Limits:      defaultLimits,
 		Permission:  6,
 	}
 }

@@ -34,11 +34,18 @@ func LoadBroker(src Sources) (Broker, Report, error) {
 
 func loadBroker(file []entry, src Sources) (Broker, Report, error) {
 	c := newBrokerDraft()
+	file, err := withTLSFile(RoleBroker, file, src)
+	if err != nil {
+		return Broker{}, Report{}, err
+	}
 	report, err := resolve(RoleBroker, c.keys(), file, src)
 	if err != nil {
 		return Broker{}, report, err
 	}
 	if err := c.settleReplication(&report); err != nil {
+		return Broker{}, report, err
+	}
+	if err := c.Security.settle(src.File, &report); err != nil {
 		return Broker{}, report, err
 	}
 	c.Monitoring.settle(c.exporter, c.Network.BindAddress, &report)
@@ -100,7 +107,7 @@ func (c *brokerDraft) keys() []key {
 		{name: "brokerPermission", value: integer(&c.Permission, 0, 15), off: words("6", "7", "14", "15")},
 
 		{name: "metricsOtelCardinalityLimit", value: integer(&c.Monitoring.MaxSeries, 1, math.MaxInt32)},
-	}, c.replicationKeys(), c.failoverKeys(), c.Monitoring.keys(), c.exporter.keys(), brokerGuards(), sharedGuards())
+	}, c.replicationKeys(), c.failoverKeys(), c.Monitoring.keys(), c.exporter.keys(), c.Limits.keys(), c.Security.keys(), brokerGuards())
 }
 
 func (c Broker) bind() (*Broker, []key) {

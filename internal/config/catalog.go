@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	_ "embed"
 	"maps"
 	"slices"
@@ -16,7 +17,7 @@ type knownKey struct {
 	name     string
 	role     Role // empty if both have it
 	standing standing
-	lacks    string // for a guard
+	lacks    string // what a server runs without, if the key is misspelt
 }
 
 // standing is what Apogee does with a key.
@@ -47,7 +48,7 @@ var catalog = sync.OnceValue(func() map[string]knownKey {
 	}
 	for _, role := range []Role{RoleBroker, RoleNameServer} {
 		for _, k := range role.table() {
-			known := knownKey{name: k.name, role: role, standing: standingRead, lacks: k.lacks}
+			known := knownKey{name: k.name, role: role, standing: standingRead, lacks: cmp.Or(k.lacks, k.protects)}
 			if keys[foldKey(k.name)].standing == standingRead {
 				known.role = ""
 			}

@@ -55,6 +55,7 @@ type key struct {
 	live     bool // may change while the server runs; never a path or a secret
 	indirect bool // is only checked, or fills in another key, so a running server has no value for it
 
-	lacks string  // for a guard, which may only be off: the feature that it asks for
-	off   wordSet // if set, no other value may be overlooked
+	lacks    string  // for a guard, which may only be off: the feature that it asks for
+	protects string  // what a server runs without, if this key is misspelt
+	off      wordSet // if set, no other value may be overlooked
 }

@@ -41,7 +41,7 @@ func TestDocsListEveryKey(t *testing.T) {
 	nameServer.controller.dir = "~/DLedgerController"
 	nameServer.ConfigStorePath = "~/namesrv/namesrv.properties"
 	var guards []string
-	shared := slices.Concat(broker.Monitoring.keys(), broker.exporter.keys())
+	shared := slices.Concat(broker.Monitoring.keys(), broker.exporter.keys(), broker.Security.keys())
 	own := func(keys []key) []key {
 		return slices.DeleteFunc(keys, func(k key) bool { return slices.Contains(namesOf(shared), k.name) })
 	}

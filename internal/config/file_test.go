@@ -59,7 +59,7 @@ func TestRefusesWithLineAndFix(t *testing.T) {
 		"mappedFileSizeCommitLog=65535":     "65536 to 2147483647 bytes",
 		"diskMaxUsedSpaceRatio=0.75":        "1 to 100 percent",
 		"autoCreateTopicEnable=yes":         "RocketMQ reads it as false",
-		"aclEnable=ture":                    "allowed: false",
+		"aclEnable=ture":                    "allowed: true or false",
 		"brokerRole=MASTER":                 "allowed: ASYNC_MASTER",
 		"brokerName=a#1":                    "letters, digits",
 		"brokerName=a\\\nlistenPort=1":      "remove the backslash",

@@ -10,25 +10,7 @@ import (
 // without it would leave data less safe than its owner believes, so it may only be off.
 // Once the feature exists, its row moves to the role's table and gets a field.
 
-const (
-	accessControl = "access control"
-	encryption    = "TLS"
-	useController = "for automatic failover, use enableControllerMode"
-)
-
-func sharedGuards() []key {
-	return []key{
-		switchGuard("aclEnable", accessControl),
-		switchGuard("authenticationEnabled", accessControl),
-		switchGuard("authorizationEnabled", accessControl),
-		switchGuard("useTLS", encryption),
-		switchGuard("tls.enable", encryption),
-		switchGuard("tls.server.authClient", encryption),
-		switchGuard("tls.client.authServer", encryption),
-		guard("tls.server.mode", encryption, words("disabled", "permissive"), words("enforcing").has),
-		guard("tls.server.need.client.auth", encryption, words("none", "optional"), words("require").has),
-	}
-}
+const useController = "for automatic failover, use enableControllerMode"
 
 func brokerGuards() []key {
 	return []key{

@@ -75,7 +75,7 @@ func checkBuried(rows map[string]*key, e entry, warn func(string)) error {
 		}
 		if k.off != nil && !k.off.has(m[2]) {
 			return fmt.Errorf("the line holds %s, which asks for %s, but not at its start; give it its own line, or remove it",
-				k.name, cmp.Or(k.lacks, "more than its default"))
+				k.name, cmp.Or(k.lacks, k.protects, "more than its default"))
 		}
 		warn(k.name + " is ignored: it is not at the start of the line; give it its own line")
 	}

@@ -83,6 +83,9 @@ func (k *key) apply(e entry) error {
 	if errors.Is(err, errNotAllowed) {
 		err = fmt.Errorf("%w (allowed: %s)", err, k.value.allowed)
 	}
+	if err != nil && k.value.form == formSecret {
+		return fmt.Errorf("%s %w", k.name, err)
+	}
 	if err != nil {
 		return fmt.Errorf("%s=%s %w", k.name, show(e.value), err)
 	}

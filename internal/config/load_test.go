@@ -110,7 +110,7 @@ logLevel=WARN
 		},
 		Replication{true, 3, 20920, "10.1.0.1", 30920, "", true, 10, nil},
 		Monitoring{":5557", true, 50, true, slog.LevelWarn},
-		4,
+		defaultSecurity, defaultLimits, 4,
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
@@ -130,7 +130,7 @@ metricsExporterType=PROM
 `)})
 	want := NameServer{
 		BindAddress: "localhost", ListenPort: 9886, BrokerTimeout: 3 * time.Second, ScanInterval: time.Second, IdleTimeout: 7 * time.Second,
-		MergeFrom: []string{"a:1", "b:2"}, ConfigStorePath: "/ns/namesrv.conf", Monitoring: Monitoring{HTTPAddress: "localhost:5557"},
+		MergeFrom: []string{"a:1", "b:2"}, Security: defaultSecurity, ConfigStorePath: "/ns/namesrv.conf", Monitoring: Monitoring{HTTPAddress: "localhost:5557"},
 	}
 	if err != nil || !reflect.DeepEqual(got, want) || len(report.Warnings) > 0 {
 		t.Errorf("got %+v, %v, %q; want %+v", got, err, report.Warnings, want)
@@ -174,12 +174,12 @@ func TestAllBadValuesAreReportedAtOnce(t *testing.T) {
 
 func TestGuards(t *testing.T) {
 	for key, values := range map[string][2]string{ // off, on
-		"aclEnable": {"false", "true"}, "ACL_ENABLE": {"off", "yes"}, "acl enable": {"0", "1"},
-		"export aclEnable": {"false", "true"}, "flushCommitLogLeastPages=4aclEnable": {"false", "true"},
-		"authenticationEnabled": {"FALSE", "TRUE # 开启"}, "authorizationEnabled": {"false", `"true"`},
+		"duplication enable": {"0", "1"},
+		"export aclEnable":   {"false", "true"}, "flushCommitLogLeastPages=4aclEnable": {"false", "true"},
+		"DUPLICATION_ENABLE": {"FALSE", "TRUE # 开启"}, "export authorizationEnabled": {"false", `"true"`},
 		"enableDLegerCommitLog": {"false", "true"}, "export enableControllerMode": {"false", "true"},
 		"enableSlaveActingMaster": {"false", "true"},
-		"tls.server.mode":         {"permissive", "enforcing"}, "-Dtls.server.mode": {"disabled", "enforcing"},
+		"-Dtls.server.mode":       {"disabled", "enforcing"},
 	} {
 		if _, _, err := loadText(key+"="+values[0], Sources{}); err != nil {
 			t.Errorf("%s=%s: %v", key, values[0], err)
@@ -187,8 +187,6 @@ func TestGuards(t *testing.T) {
 		_, _, err := loadText("\n"+key+"="+values[1], Sources{})
 		wantError(t, err, "b.conf:2: ", "asks for")
 	}
-	_, _, err := LoadNameServer(Sources{Env: []string{"JAVA_OPT_EXT=-Xmx1g -Dtls.server.mode=enforcing"}})
-	wantError(t, err, "env JAVA_OPT_EXT", "asks for TLS")
 }
 
 func TestWarnings(t *testing.T) {

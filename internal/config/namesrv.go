@@ -18,6 +18,7 @@ type NameServer struct {
 	MergeFrom     []string      // host:port of the name servers whose routes it serves too
 	Controller    Controller
 	Monitoring    Monitoring
+	Security      Security
 	// ConfigStorePath is a file beside which live changes are saved; empty saves none.
 	ConfigStorePath string
 }
@@ -31,6 +32,7 @@ func DefaultNameServer() NameServer {
 		BrokerTimeout: 120 * time.Second,
 		ScanInterval:  5 * time.Second,
 		IdleTimeout:   120 * time.Second,
+		Security:      defaultSecurity,
 	}
 }
 
@@ -45,11 +47,18 @@ func LoadNameServer(src Sources) (NameServer, Report, error) {
 
 func loadNameServer(file []entry, src Sources) (NameServer, Report, error) {
 	c := newNameServerDraft()
+	file, err := withTLSFile(RoleNameServer, file, src)
+	if err != nil {
+		return NameServer{}, Report{}, err
+	}
 	report, err := resolve(RoleNameServer, c.keys(), file, src)
 	if err != nil {
 		return NameServer{}, report, err
 	}
 	if c.Controller, err = c.controller.settle(c.ListenPort, &report); err != nil {
+		return NameServer{}, report, err
+	}
+	if err := c.Security.settle(src.File, &report); err != nil {
 		return NameServer{}, report, err
 	}
 	c.Monitoring.settle(c.exporter, c.BindAddress, &report)
@@ -82,7 +91,7 @@ func (c *nameServerDraft) keys() []key {
 		{name: "serverChannelMaxIdleTimeSeconds", value: seconds(&c.IdleTimeout, 0, math.MaxInt32)},
 		{name: "mergeFrom", value: addresses(&c.MergeFrom)},
 		{name: "configStorePath", value: configStore},
-	}, c.controller.keys(), c.Monitoring.keys(), c.exporter.keys(), nameServerGuards(), sharedGuards())
+	}, c.controller.keys(), c.Monitoring.keys(), c.exporter.keys(), c.Security.keys(), nameServerGuards())
 }
 
 func (c NameServer) bind() (*NameServer, []key) {

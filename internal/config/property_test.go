@@ -65,8 +65,8 @@ func TestNoLineHidesAGuardBelowIt(t *testing.T) {
 	pieces := rapid.SampledFrom([]string{`\`, `\`, "#", "=", ":", " ", `"`, "\n", "\r", "<!--", "-->", "/*", "a", "abortFile", "\x95", "路"})
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOfN(pieces, 0, 12).Draw(t, "above"), "") + "\n" +
-			rapid.SampledFrom([]string{"aclEnable=true", "aclEnable: true", " ACLENABLE true"}).Draw(t, "guard")
-		if _, _, err := loadText(text, Sources{}); err == nil || !strings.Contains(err.Error(), "aclEnable") {
+			rapid.SampledFrom([]string{"duplicationEnable=true", "duplicationEnable: true", " DUPLICATIONENABLE true"}).Draw(t, "guard")
+		if _, _, err := loadText(text, Sources{}); err == nil || !strings.Contains(err.Error(), "duplicationEnable") {
 			t.Fatalf("%q: error = %v", text, err)
 		}
 	})

@@ -33,7 +33,7 @@ const envPrefix = "APOGEE_"
 var (
 	// serviceLink matches the variables that Kubernetes sets for a service named apogee-*.
 	serviceLink = regexp.MustCompile(`_SERVICE_(HOST|PORT)|_PORT_\d+_(TCP|UDP)|_PORT=(tcp|udp)://`)
-	jvmTLSMode  = regexp.MustCompile(`-D(tls\.server\.mode)=(\w+)`)
+	jvmTLS      = regexp.MustCompile(`-D(tls\.[\w.]+)=([^\s"']+)`)
 )
 
 // entries adds the environment and the flags to a file's entries, lowest precedence first.
@@ -61,7 +61,7 @@ func envEntries(role Role, env []string) []entry {
 			add(sourceStockEnv, "namesrvAddr", text)
 		case name == "JAVA_OPT" || name == "JAVA_OPT_EXT":
 			// RocketMQ is told to enforce TLS here, so a swap of the image alone would drop it.
-			for _, m := range jvmTLSMode.FindAllStringSubmatch(text, -1) {
+			for _, m := range jvmTLS.FindAllStringSubmatch(text, -1) {
 				add(sourceStockEnv, m[1], m[2])
 			}
 		case len(name) > len(envPrefix) && strings.EqualFold(name[:len(envPrefix)], envPrefix) && !serviceLink.MatchString(variable):

@@ -73,6 +73,9 @@ func (e entry) text(f form) (string, error) {
 	if len(text) > maxValueSize {
 		return "", fmt.Errorf("is longer than %d bytes; check for a missing line break", maxValueSize)
 	}
+	if f == formSecret {
+		return e.secretText()
+	}
 	if f != formPath {
 		text = narrow(text)
 	}
@@ -140,7 +143,7 @@ func cutComment(text string, f form) (string, error) {
 		return text, nil
 	case formName:
 		start = nameComment
-	case formPlain:
+	case formPlain, formSecret:
 	}
 	if at := start.FindStringIndex(text); at != nil {
 		text = text[:at[0]]

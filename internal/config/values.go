@@ -22,9 +22,10 @@ type value struct {
 type form int
 
 const (
-	formPlain form = iota // a number, word or list: "#" starts a comment
-	formName              // only " #" does, since "a#1" may have been meant as a name
-	formPath              // any character can be part of it
+	formPlain  form = iota // a number, word or list: "#" starts a comment
+	formName               // only " #" does, since "a#1" may have been meant as a name
+	formPath               // any character can be part of it
+	formSecret             // likewise, and it is never shown
 )
 
 // errNotAllowed needs no explanation beyond the list of allowed values.

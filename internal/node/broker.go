@@ -37,6 +37,7 @@ type Broker struct {
 
 	settings *settings[config.Broker]
 	watch    watch
+	security *security
 }
 
 // StartBroker starts a broker. It takes its ports first, so that it changes no file
@@ -44,6 +45,10 @@ type Broker struct {
 func StartBroker(given config.Broker, logger *slog.Logger, options ...Option) (_ *Broker, err error) {
 	p := newPlatform(logger, options)
 	defer p.releaseAfter(&err)
+	security, err := p.secure(given.Security, given.Identity.Cluster, given.Network.IdleTimeout)
+	if err != nil {
+		return nil, err
+	}
 	host, ip, err := p.advertised(given.Network)
 	if err != nil {
 		return nil, err
@@ -59,7 +64,7 @@ func StartBroker(given config.Broker, logger *slog.Logger, options ...Option) (_
 	port := cmp.Or(given.Network.AdvertisedPort, portOf(main))
 	b := &Broker{
 		Address: hostPort(host, port), VIPAddress: hostPort(host, port-vipOffset),
-		ReplicationAddress: replication.Address, ListenAddress: hostPort(given.Network.BindAddress, portOf(main)),
+		ReplicationAddress: replication.Address, ListenAddress: hostPort(given.Network.BindAddress, portOf(main)), security: security,
 	}
 	if b.watch, b.HTTPAddress, err = p.startWatch(given.Monitoring); err != nil {
 		return nil, err
@@ -70,7 +75,7 @@ func StartBroker(given config.Broker, logger *slog.Logger, options ...Option) (_
 	if b.settings, c, err = openSettings(p, given); err != nil {
 		return nil, err
 	}
-	replication.SlaveRead = c.Replication.SlaveRead
+	replication.SlaveRead, replication.Listener = c.Replication.SlaveRead, p.forServers(security, replication.Listener)
 	b.Broker, err = broker.Start(broker.Config{
 		Identity: broker.Identity{
 			Cluster: c.Identity.Cluster, Name: c.Identity.Name, ID: max(c.Identity.ID, 0),
@@ -79,11 +84,13 @@ func StartBroker(given config.Broker, logger *slog.Logger, options ...Option) (_
 		Messaging: messagingConfig(c.Messaging), Replication: replication, Store: p.storeConfig(c.Storage),
 		Closed: ^wire.Perm(c.Permission), Settings: b.settings,
 		NameServers: c.Network.NameServers, RegisterInterval: c.Network.RegisterInterval, IdleTimeout: c.Network.IdleTimeout,
-		Dialer: p.dialer, Logger: logger,
-	}, main, vip)
+		Security: broker.Security{Guard: security.guard, MaxTopics: c.Limits.Topics, MaxGroups: c.Limits.Groups, NameServerDialer: security.nameServers},
+		Dialer:   security.members, Logger: logger,
+	}, p.forClients(security, main), p.forClients(security, vip))
 	if err != nil {
 		return nil, err
 	}
+	p.warnOfBroker(security, b.ReplicationAddress)
 	if len(c.Network.NameServers) == 0 {
 		logger.Warn("no name server is set, so no client will find this broker; give -n, or set namesrvAddr")
 	}
@@ -112,6 +119,7 @@ func (b *Broker) ready() error {
 // Close stops the broker, and returns the cause if it had failed.
 func (b *Broker) Close() error {
 	b.watch.close()
+	b.security.close()
 	return b.Broker.Close()
 }
 

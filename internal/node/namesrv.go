@@ -22,6 +22,7 @@ type NameServer struct {
 	settings *settings[config.NameServer]
 	voter    *voter
 	watch    watch
+	security *security
 }
 
 // StartNameServer starts a name server, with its voter of the controller if it has one.
@@ -32,24 +33,29 @@ func StartNameServer(given config.NameServer, logger *slog.Logger, options ...Op
 	if err != nil {
 		return nil, err
 	}
+	security, err := p.secure(c.Security, "", c.IdleTimeout)
+	if err != nil {
+		return nil, err
+	}
 	listener, err := p.listen(c.BindAddress, c.ListenPort)
 	if err != nil {
 		return nil, err
 	}
-	n := &NameServer{Address: listener.Addr().String(), settings: settings}
+	n := &NameServer{Address: listener.Addr().String(), settings: settings, security: security}
 	if n.watch, n.HTTPAddress, err = p.startWatch(c.Monitoring); err != nil {
 		return nil, err
 	}
 	if c.Controller.Self != "" {
-		if n.voter, err = p.startVoter(c.Controller, c.BindAddress); err != nil {
+		if n.voter, err = p.startVoter(c.Controller, c.BindAddress, security); err != nil {
 			return nil, err
 		}
 		n.ControllerAddress = n.voter.address
 	}
 	n.Server = namesrv.Serve(namesrv.Config{
 		BrokerTimeout: c.BrokerTimeout, ScanInterval: c.ScanInterval, IdleTimeout: c.IdleTimeout, Warmup: p.warmup,
-		MergeFrom: c.MergeFrom, Dialer: p.dialer, Extra: configRequests(settings, logger), Logger: logger,
-	}, listener)
+		MergeFrom: c.MergeFrom, Dialer: security.strangers, Screen: security.nameServerScreen, Extra: configRequests(settings, logger), Logger: logger,
+	}, p.forClients(security, listener))
+	p.warnOfNameServer(security, c)
 	settings.start(given, func(c config.NameServer) {
 		p.logLevel.Set(c.Monitoring.LogLevel)
 		n.SetBrokerTimeout(c.BrokerTimeout)
@@ -98,6 +104,7 @@ func (n *NameServer) ready() error {
 // Close stops the name server.
 func (n *NameServer) Close() {
 	n.watch.close()
+	n.security.close()
 	n.stopVoter()
 	n.Server.Close()
 }

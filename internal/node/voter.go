@@ -17,7 +17,7 @@ type voter struct {
 	stopped    chan struct{}
 }
 
-func (p *platform) startVoter(c config.Controller, bindAddress string) (*voter, error) {
+func (p *platform) startVoter(c config.Controller, bindAddress string, s *security) (*voter, error) {
 	listener, err := p.listen(bindAddress, c.ListenPort)
 	if err != nil {
 		return nil, fmt.Errorf("the controller needs its port in controllerDLegerPeers: %w", err)
@@ -28,8 +28,8 @@ func (p *platform) startVoter(c config.Controller, bindAddress string) (*voter, 
 	}
 	v := &voter{address: peers[c.Self], stopped: make(chan struct{})}
 	v.controller, err = controller.Start(controller.Config{
-		Group: c.Group, Self: c.Self, Peers: peers, FS: p.fs, Dir: c.Dir, Dialer: p.dialer, Logger: p.logger,
-	}, listener)
+		Group: c.Group, Self: c.Self, Peers: peers, FS: p.fs, Dir: c.Dir, Dialer: s.members, Screen: s.nameServerScreen, Logger: p.logger,
+	}, p.forClients(s, listener))
 	if err != nil {
 		return nil, fmt.Errorf("start the controller: %w", err)
 	}

@@ -1,0 +1,79 @@
+package config
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/apogee-mq/apogee/internal/acl"
+)
+
+// Credentials name an administrator. The zero value names none.
+type Credentials struct {
+	Name   string
+	Secret acl.Secret
+}
+
+// withheld stands for a secret wherever a config is shown.
+const withheld = "(withheld)"
+
+var unexpanded = regexp.MustCompile(`^(\$\{.*\}|\$\(.*\)|\{\{.*\}\})$`)
+
+// secretText is entry.text for a value in which any character may be part of a password.
+func (e entry) secretText() (string, error) {
+	text := trim(e.value)
+	if len(text) > 1 && text[0] == '\'' && text[len(text)-1] == '\'' {
+		text = text[1 : len(text)-1]
+	}
+	if e.foreignEncoding && strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		return "", errors.New("is not ASCII, in a file that is not UTF-8; save the file as UTF-8")
+	}
+	if e.source != sourceFile {
+		return text, nil
+	}
+	return unescape(text)
+}
+
+func credentials(p *Credentials, nameKey, secretKey string) value {
+	return value{
+		allowed: fmt.Sprintf(`{"%s":"…","%s":"…"}`, nameKey, secretKey), form: formSecret, optional: true,
+		get: func() string {
+			if p.Name == "" {
+				return ""
+			}
+			return withheld
+		},
+		set: func(text string) error {
+			var fields map[string]any
+			decoder := json.NewDecoder(strings.NewReader(text))
+			decoder.UseNumber()
+			if decoder.Decode(&fields) != nil { // whose error could quote the secret
+				return fmt.Errorf("%w: write JSON on one line, with straight double quotes", errNotAllowed)
+			}
+			if rest := trim(text[decoder.InputOffset():]); rest != "" && !commentStart.MatchString(rest) {
+				return errors.New("goes on after its closing brace; give each setting its own line")
+			}
+			name, secret := scalar(fields[nameKey]), scalar(fields[secretKey])
+			switch {
+			case trim(name) == "" || trim(secret) == "":
+				return errNotAllowed
+			case unexpanded.MatchString(secret):
+				return errors.New("holds a placeholder, and Apogee expands none; write the value itself, or pass it by APOGEE_ variable")
+			}
+			*p = Credentials{name, acl.Secret(secret)}
+			return nil
+		},
+	}
+}
+
+// scalar returns a string or a number as it was written, and nothing else.
+func scalar(v any) string {
+	switch v.(type) {
+	case string, json.Number:
+		return fmt.Sprint(v)
+	}
+	return ""
+}

@@ -1,0 +1,134 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/acl"
+	"github.com/apogee-mq/apogee/internal/acl/plain"
+	"github.com/apogee-mq/apogee/internal/config"
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/remoting/secure"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// security is what protects one server.
+type security struct {
+	door  *secure.Door
+	guard *acl.Guard
+	// members reaches servers that must prove the secret, nameServers those that may be
+	// RocketMQ's, and strangers those to which this server must not prove it.
+	members, nameServers, strangers secure.Dialer
+	close                           func()
+}
+
+func (p *platform) secure(c config.Security, cluster string, idleTimeout time.Duration) (s *security, err error) {
+	s = &security{
+		door:      &secure.Door{TLSOnly: c.TLS.Mode == config.TLSEnforcing, MaxConnections: p.connectionLimit(c.MaxConnections), IdleTimeout: idleTimeout, Logger: p.logger},
+		guard:     p.newGuard(c, cluster),
+		strangers: secure.Dialer{Base: p.dialer},
+		close:     func() {},
+	}
+	if s.door.TLS, err = p.serverTLS(c.TLS); err != nil {
+		return nil, err
+	}
+	if s.strangers.TLS, err = p.clientTLS(c.TLS); err != nil {
+		return nil, err
+	}
+	if c.ClusterSecretFile != "" {
+		if s.door.Secret, err = secure.ReadSecret(c.ClusterSecretFile); err != nil {
+			return nil, fmt.Errorf("clusterSecretFile: %w", err)
+		}
+	}
+	s.members = s.strangers
+	s.members.Secret = s.door.Secret
+	s.nameServers = s.members
+	var warned sync.Map
+	s.nameServers.Foreign = func(address string) {
+		if _, again := warned.LoadOrStore(address, true); !again {
+			p.logger.Warn("a name server does not know the cluster's secret, so anyone who reaches it can take over routes", "nameServer", address)
+		}
+	}
+	if c.ReadsACLFile() {
+		file, err := plain.Open(c.ACLFile, !c.ACL, p.logger)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the ACL file: %w", err)
+		}
+		s.guard.File, s.close = file.Listing, follow(file)
+		p.taken = append(p.taken, s.close)
+	}
+	return s, nil
+}
+
+func follow(file *plain.File) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { file.Follow(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+func (p *platform) newGuard(c config.Security, cluster string) *acl.Guard {
+	g := &acl.Guard{
+		Cluster: cluster, Authenticate: c.ACL || c.Authentication, Authorize: c.ACL || c.Authorization,
+		ServersProven: c.ClusterSecretFile != "", Refusal: wire.NoPermission, Logger: p.logger,
+	}
+	if c.ACL && !c.Authentication { // the keys of 2.0 mean nothing to 1.0
+		g.Refusal = wire.SystemError
+		return g
+	}
+	for _, code := range c.SkipSignature {
+		g.SkipSignature = append(g.SkipSignature, wire.Code(code))
+	}
+	for _, code := range c.SkipRules {
+		g.SkipRules = append(g.SkipRules, wire.Code(code))
+	}
+	for _, user := range slices.Compact([]config.Credentials{c.InitialUser, c.InnerClient}) {
+		if user.Name != "" {
+			g.Initial = append(g.Initial, &acl.Account{Name: user.Name, Secret: user.Secret, Admin: true})
+		}
+	}
+	return g
+}
+
+// connectionLimit leaves the store a quarter of the files that the process may open.
+func (p *platform) connectionLimit(wanted int) int {
+	var files syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) != nil || files.Cur/4*3 >= uint64(wanted) {
+		return wanted
+	}
+	p.logger.Info("the limit on open files allows fewer connections than maxConnections", "connections", files.Cur/4*3)
+	return int(files.Cur / 4 * 3)
+}
+
+// forClients and forServers put the door before a listener.
+func (p *platform) forClients(s *security, listener net.Listener) net.Listener {
+	return p.hold(s.door.Listen(listener))
+}
+
+func (p *platform) forServers(s *security, listener net.Listener) net.Listener {
+	if listener == nil {
+		return nil
+	}
+	return p.hold(s.door.ListenForServers(listener))
+}
+
+func (p *platform) hold(listener net.Listener) net.Listener {
+	p.taken = append(p.taken, func() { listener.Close() })
+	return listener
+}
+
+// nameServerScreen serves the controller's port too.
+func (s *security) nameServerScreen(conn *remoting.Conn) func(*wire.Command) error {
+	if !s.guard.Authenticate && !s.guard.ServersProven {
+		return nil
+	}
+	return s.guard.NameServerScreen(conn.RemoteAddr().Addr()).Check
+}

@@ -1,0 +1,57 @@
+package node
+
+import (
+	"crypto/tls"
+	"fmt"
+
+	"github.com/apogee-mq/apogee/internal/config"
+	"github.com/apogee-mq/apogee/internal/remoting/secure"
+)
+
+// serverTLS returns nil if clients may not use TLS.
+func (p *platform) serverTLS(c config.TLS) (t *tls.Config, err error) {
+	if c.Mode == config.TLSDisabled {
+		return nil, nil
+	}
+	certificate := secure.Throwaway
+	if c.Server.Cert != "" {
+		pair, err := secure.ReadKeyPair(c.Server.Cert, c.Server.Key, p.logger)
+		if err != nil {
+			return nil, fmt.Errorf("tls.server.certPath and keyPath: %w", err)
+		}
+		certificate = pair.Certificate
+	}
+	t = &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate() }, SessionTicketsDisabled: true}
+	if c.ClientAuth == config.ClientAuthNone || c.Server.Authorities == "" {
+		return t, nil
+	}
+	if t.ClientAuth = tls.RequireAndVerifyClientCert; c.ClientAuth == config.ClientAuthOptional {
+		t.ClientAuth = tls.VerifyClientCertIfGiven
+	}
+	if t.ClientCAs, err = secure.ReadAuthorities(c.Server.Authorities); err != nil {
+		return nil, fmt.Errorf("tls.server.trustCertPath: %w", err)
+	}
+	return t, nil
+}
+
+// clientTLS returns nil if this server dials others without TLS. One that enforces it
+// takes for granted that its peers do.
+func (p *platform) clientTLS(c config.TLS) (t *tls.Config, err error) {
+	if !c.Dial && c.Mode != config.TLSEnforcing {
+		return nil, nil
+	}
+	t = &tls.Config{InsecureSkipVerify: !c.VerifyServers} // RocketMQ's default
+	if c.VerifyServers && c.Client.Authorities != "" {
+		if t.RootCAs, err = secure.ReadAuthorities(c.Client.Authorities); err != nil {
+			return nil, fmt.Errorf("tls.client.trustCertPath: %w", err)
+		}
+	}
+	if c.Client.Cert != "" {
+		pair, err := secure.ReadKeyPair(c.Client.Cert, c.Client.Key, p.logger)
+		if err != nil {
+			return nil, fmt.Errorf("tls.client.certPath and keyPath: %w", err)
+		}
+		t.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair.Certificate() }
+	}
+	return t, nil
+}
