@@ -7,12 +7,12 @@ import (
 	"testing"
 )
 
-func loadNameServerText(text string, src Sources) (NameServer, Report, error) {
+func loadNameServerText(text string) (NameServer, Report, error) {
 	file, err := parseFile("n.conf", []byte(text))
 	if err != nil {
 		return NameServer{}, Report{}, err
 	}
-	return loadNameServer(file, src)
+	return loadNameServer(file, Sources{})
 }
 
 func TestVotersOnOneMachineKeepApart(t *testing.T) {
@@ -20,7 +20,7 @@ func TestVotersOnOneMachineKeepApart(t *testing.T) {
 	const shared = "enableControllerInNamesrv = true\ncontrollerDLegerGroup = east\ncontrollerDLegerPeers = a-ns-1.mq:7001; b-[::1]:7002;c-10.0.0.3:7003;\n"
 	peers := map[string]string{"a": "ns-1.mq:7001", "b": "[::1]:7002", "c": "10.0.0.3:7003"}
 	for self, port := range map[string]int{"a": 7001, "b": 7002} {
-		c, report, err := loadNameServerText(shared+"controllerDLegerSelfId = "+self, Sources{})
+		c, report, err := loadNameServerText(shared+"controllerDLegerSelfId = "+self)
 		want := Controller{"east", self, peers, port, "/home/mq/DLedgerController/voter-" + self}
 		if err != nil || len(report.Warnings) > 0 || !reflect.DeepEqual(c.Controller, want) {
 			t.Errorf("got %+v, %v, %q; want %+v", c.Controller, err, report.Warnings, want)
@@ -42,13 +42,13 @@ func TestAControllerThatCannotWorkStopsTheStart(t *testing.T) {
 		peers + "a-h:9876" + self + "a":   "a port of its own",
 		"enableElectUncleanMaster = true": "apogee broker promote --force",
 	} {
-		_, _, err := loadNameServerText("enableControllerInNamesrv=true\n"+text, Sources{})
+		_, _, err := loadNameServerText("enableControllerInNamesrv=true\n"+text)
 		wantError(t, err, want)
 	}
 }
 
 func TestVotersWithoutTheSwitchWarn(t *testing.T) {
-	c, report, err := loadNameServerText("controllerDLegerPeers=a-h:1\ncontrollerDLegerSelfId=a", Sources{})
+	c, report, err := loadNameServerText("controllerDLegerPeers=a-h:1\ncontrollerDLegerSelfId=a")
 	if err != nil || c.Controller.Self != "" || len(report.Warnings) != 1 || !strings.Contains(report.Warnings[0], "enableControllerInNamesrv=true") {
 		t.Errorf("got %+v, %v, %q", c.Controller, err, report.Warnings)
 	}

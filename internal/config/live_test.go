@@ -144,6 +144,6 @@ func TestARunningServerShowsWhatWasLoaded(t *testing.T) {
 		c, report, _ := loadText(text, Sources{})
 		same(report, values(c))
 	}
-	c, report, _ := loadNameServerText("enableControllerInNamesrv=true\ncontrollerDLegerPeers=a-h:1;b-h:2;c-h:3\ncontrollerDLegerSelfId=b", Sources{})
+	c, report, _ := loadNameServerText("enableControllerInNamesrv=true\ncontrollerDLegerPeers=a-h:1;b-h:2;c-h:3\ncontrollerDLegerSelfId=b")
 	same(report, values(c))
 }

@@ -162,8 +162,8 @@ func (p peer) send(topic, body string) *wire.Command {
 	return p.call(wire.SendV2, body, "a", "senders", "b", topic, "c", wire.TemplateTopic, "d", "1", "e", "0", "f", "0", "g", "1", "h", "0")
 }
 
-func (p peer) pull(group, topic string) *wire.Command {
-	return p.call(wire.Pull, "", "consumerGroup", group, "topic", topic, "queueId", "0", "queueOffset", "0", "maxMsgNums", "32",
+func (p peer) pull(topic string) *wire.Command {
+	return p.call(wire.Pull, "", "consumerGroup", "billing", "topic", topic, "queueId", "0", "queueOffset", "0", "maxMsgNums", "32",
 		"sysFlag", "4", "commitOffset", "0", "suspendTimeoutMillis", "0", "subscription", "*", "subVersion", "0")
 }
 

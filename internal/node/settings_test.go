@@ -28,7 +28,7 @@ func TestChangesTakeEffectAndOutliveARestart(t *testing.T) {
 	for range 2 {
 		p.expect(wire.MessageIllegal, p.send("orders", "12345"))
 		p.expect(wire.NoTopic, p.send("other", "1"))
-		p.expect(wire.NoGroup, p.pull("billing", "orders"))
+		p.expect(wire.NoGroup, p.pull("orders"))
 		from, to := dial(t, old.Address), dial(t, next.Address)
 		eventually(t, "the broker has moved", func() bool { return to.knows("orders") && !from.knows("orders") && !to.knows(wire.TemplateTopic) })
 		if got := p.settings(wire.GetBrokerConfig); got["maxMessageSize"] != "4" || got["namesrvAddr"] != next.Address || got["storePathRootDir"] != dir {
@@ -48,7 +48,7 @@ func TestChangesTakeEffectAndOutliveARestart(t *testing.T) {
 		t.Fatal(err)
 	}
 	p.expect(wire.Success, p.send("orders", "12345"))
-	p.expect(wire.NoGroup, p.pull("billing", "orders"))
+	p.expect(wire.NoGroup, p.pull("orders"))
 }
 
 func TestShorterRetentionDeletesMessages(t *testing.T) {
@@ -56,10 +56,10 @@ func TestShorterRetentionDeletesMessages(t *testing.T) {
 	for range 20 {
 		p.expect(wire.Success, p.send("orders", strings.Repeat("x", 10<<10)))
 	}
-	p.expect(wire.Success, p.pull("billing", "orders"))
+	p.expect(wire.Success, p.pull("orders"))
 	hour := time.Now().Hour()
 	p.ok(wire.UpdateBrokerConfig, fmt.Sprintf("fileReservedTime=0\ndeleteWhen=%d;%d", hour, (hour+1)%24))
-	eventually(t, "the first message is gone", func() bool { return p.pull("billing", "orders").Code == wire.PullOffsetMoved })
+	eventually(t, "the first message is gone", func() bool { return p.pull("orders").Code == wire.PullOffsetMoved })
 }
 
 func TestARefusedChangeChangesNothing(t *testing.T) {

@@ -50,9 +50,9 @@ func (e exposition) expect(t *testing.T, want float64, name string, labels ...st
 	}
 }
 
-func (p peer) commit(group, topic string, offset int) {
+func (p peer) commit(topic string, offset int) {
 	p.t.Helper()
-	p.ok(wire.CommitOffset, "", "consumerGroup", group, "topic", topic, "queueId", "0", "commitOffset", strconv.Itoa(offset))
+	p.ok(wire.CommitOffset, "", "consumerGroup", "billing", "topic", topic, "queueId", "0", "commitOffset", strconv.Itoa(offset))
 }
 
 // busyGroup is a synchronous master with a slave. Of five messages, a group has pulled
@@ -66,10 +66,10 @@ func busyGroup(t *testing.T, n nameServer) (master, slave broker) {
 	var id string
 	for i := range 5 {
 		if id = p.expect(wire.Success, p.send("orders", "x")).Fields.Get("msgId"); i == 2 {
-			p.expect(wire.Success, p.pull("billing", "orders"))
+			p.expect(wire.Success, p.pull("orders"))
 		}
 	}
-	p.commit("billing", "orders", 1)
+	p.commit("orders", 1)
 	p.ok(wire.SendBack, "", "group", "billing", "offset", fmt.Sprint(must(strconv.ParseInt(id[16:], 16, 64))), "delayLevel", "-1")
 	return master, slave
 }
@@ -137,8 +137,8 @@ func TestSeriesAreBounded(t *testing.T) {
 	for i := range 6 {
 		topic := fmt.Sprint("t", i)
 		p.expect(wire.Success, p.send(topic, "x"))
-		p.expect(wire.Success, p.pull("billing", topic))
-		p.commit("billing", topic, 0)
+		p.expect(wire.Success, p.pull(topic))
+		p.commit(topic, 0)
 	}
 	m := scrape(b.HTTPAddress)
 	for _, name := range []string{"rocketmq_messages_in_total", "rocketmq_messages_out_total", "rocketmq_consumer_lag_messages"} {
