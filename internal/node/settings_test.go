@@ -103,3 +103,16 @@ func TestANameServersChangesOutliveARestart(t *testing.T) {
 		stop()
 	}
 }
+
+func TestAConfigIsShownWithoutItsSecrets(t *testing.T) {
+	secrets := []string{`initAuthenticationUser={"username":"root","password":"hunter2"}`,
+		`innerClientAuthenticationCredentials={"accessKey":"root","secretKey":"hunter2"}`}
+	for address, code := range map[string]wire.Code{
+		startBroker(t, t.TempDir(), secrets...).Address: wire.GetBrokerConfig,
+		startNameServer(t, secrets...).Address:          wire.GetNameServerConfig,
+	} {
+		if shown := string(dial(t, address).ok(code, "").Body); strings.Contains(shown, "hunter2") || !strings.Contains(shown, "initAuthenticationUser=(withheld)") {
+			t.Errorf("the config is shown as:\n%s", shown)
+		}
+	}
+}
