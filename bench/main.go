@@ -44,8 +44,11 @@ func run(opts options) (err error) {
 	if runtime.GOOS != "linux" {
 		return errors.New("the benchmark reads CPU time and memory from Linux: run it there")
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	// A closed output must not end the run before it has cleaned up. Nor can this signal
+	// stop it, since a write to a killed server raises it too.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	setting, err := describeSetting(ctx, opts)
 	if err != nil {

@@ -3,6 +3,7 @@ package client
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/apogee-mq/apogee/internal/cluster"
 	"github.com/apogee-mq/apogee/internal/wire"
@@ -47,14 +48,8 @@ func (e *UnconfirmedError) Error() string {
 
 // refusedWith reports whether err is a server's refusal with one of the codes.
 func refusedWith(err error, codes ...wire.Code) bool {
-	if refusal, ok := errors.AsType[*ServerError](err); ok {
-		for _, code := range codes {
-			if wire.Code(refusal.Code) == code {
-				return true
-			}
-		}
-	}
-	return false
+	refusal, ok := errors.AsType[*ServerError](err)
+	return ok && slices.Contains(codes, wire.Code(refusal.Code))
 }
 
 // isFinal reports whether trying again is useless.

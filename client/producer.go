@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 
@@ -191,9 +190,7 @@ func (p *Producer) sendAndWait(ctx context.Context, k kind, messages ...Message)
 	case <-ctx.Done():
 		return nil, nil, b.failure(ctx.Err())
 	}
-	if _, stored := errors.AsType[*UnconfirmedError](wait.failure); stored {
-		return nil, b, wait.failure
-	} else if wait.failure != nil {
+	if wait.failure != nil {
 		return nil, nil, wait.failure
 	}
 	return wait.receipts, b, nil

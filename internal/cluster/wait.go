@@ -15,10 +15,16 @@ type Backoff struct {
 	pause time.Duration
 }
 
-// Wait pauses, longer each time, unless wake comes first. It reports whether ctx is
-// still live.
+// Wait pauses, longer each time. If wake comes first, things have changed, and the
+// pauses start afresh. It reports whether ctx is still live.
 func (b *Backoff) Wait(ctx context.Context, wake <-chan struct{}) bool {
-	return Sleep(ctx, b.Next(), wake)
+	select {
+	case <-time.After(b.Next()):
+	case <-wake:
+		b.pause = 0
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }
 
 // Next returns the next pause.

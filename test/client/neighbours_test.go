@@ -48,6 +48,13 @@ var goDriver = sync.OnceValue(func() string {
 	return binary
 })
 
+// playWithNeighbours builds the stock clients before the scenario's time starts.
+func playWithNeighbours(t *testing.T, scenario func(*scene)) {
+	javaClients()
+	goDriver()
+	play(t, scenario)
+}
+
 // goClients starts a process for each scenario, since the stock Go client has global state.
 func (s *scene) goClients() *driver.Process {
 	cmd := exec.Command(goDriver())
@@ -68,7 +75,7 @@ func (s *scene) open(p *driver.Process, options driver.Options) *driver.Client {
 }
 
 func TestAGroupIsSharedWithStockMembers(t *testing.T) {
-	play(t, func(s *scene) {
+	playWithNeighbours(t, func(s *scene) {
 		s.createTopic(4)
 		const tags = "paid || shipped"
 		options := driver.Options{Role: driver.Push, Tags: tags}
@@ -103,7 +110,7 @@ func TestAGroupIsSharedWithStockMembers(t *testing.T) {
 }
 
 func TestMessagesAndRepliesCrossBetweenClients(t *testing.T) {
-	play(t, func(s *scene) {
+	playWithNeighbours(t, func(s *scene) {
 		large := strings.Repeat("large ", 2000)
 		theirs := s.open(javaClients(), driver.Options{Role: driver.Push, ReplyPrefix: "java: "})
 		for _, compression := range []client.Compression{client.Zlib, client.LZ4, client.Zstd} {
@@ -126,7 +133,7 @@ func TestMessagesAndRepliesCrossBetweenClients(t *testing.T) {
 }
 
 func TestABatchOfTheStockGoClientHasIDsAndRetries(t *testing.T) {
-	play(t, func(s *scene) {
+	playWithNeighbours(t, func(s *scene) {
 		c := s.consumer(client.ConsumerOptions{Group: s.group})
 		m := driver.Message{Topic: s.topic, Body: []byte("m")}
 		must(s.open(s.goClients(), driver.Options{Role: driver.Producer}).Send(driver.Sync, nil, m, m))
@@ -139,13 +146,13 @@ func TestABatchOfTheStockGoClientHasIDsAndRetries(t *testing.T) {
 }
 
 func TestMqadminFindsTheGroupAndItsMember(t *testing.T) {
-	play(t, func(s *scene) {
+	playWithNeighbours(t, func(s *scene) {
 		s.consumer(client.ConsumerOptions{Group: s.group, ID: "ours@1"})
 		s.await("the retry topic", 2, func() any {
 			route, _ := s.raw.Route(s.ctx, wire.RetryPrefix+s.group)
 			return len(route.Queues)
 		})
-		output, err := java("java", "org.apache.rocketmq.tools.command.MQAdminStartup", "consumerStatus", "-n", s.config.NameServers[0], "-g", s.group, "-i", "ours@1").CombinedOutput()
+		output, err := java("../compat/java", "org.apache.rocketmq.tools.command.MQAdminStartup", "consumerStatus", "-n", s.config.NameServers[0], "-g", s.group, "-i", "ours@1").CombinedOutput()
 		if err != nil || !strings.Contains(string(output), "#Consumer MQ Detail#") || strings.Count(string(output), s.topic+" ") < 5 {
 			s.Fatalf("%v\n%s", err, output)
 		}
