@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [compat, slow, faults]
+  build-tags: [compat, slow, faults, packages]
 
 linters:
   enable:

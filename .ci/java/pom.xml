@@ -25,6 +25,7 @@
             <directory>${project.basedir}/../../test/compat/spring</directory>
             <directory>${project.basedir}/../../test/compat/tools</directory>
             <directory>${project.basedir}/../../bench/java</directory>
+            <directory>${project.basedir}/../../test/client/java</directory>
           </sourceDirectories>
         </configuration>
         <dependencies>
