@@ -115,7 +115,11 @@ func TestDocsAndAlertsNameTheMetricsThatExist(t *testing.T) {
 	}
 	master, _ := busyGroup(t, startNameServer(t))
 	voter, _ := controlledGroup(t)
-	served := names(string(scrape(master.HTTPAddress) + scrape(voter.HTTPAddress)))
+	var served map[string]bool
+	eventually(t, "the disk answers in time", func() bool {
+		served = names(string(scrape(master.HTTPAddress) + scrape(voter.HTTPAddress)))
+		return served["apogee_disk_free_bytes"]
+	})
 	documented := names(string(must(os.ReadFile("../../docs/monitoring.md"))))
 	for name := range served {
 		if !documented[name] {
