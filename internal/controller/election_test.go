@@ -109,6 +109,7 @@ func TestElections(t *testing.T) {
 		"handover to a wiped slave": {func(s *situation) { s.seen[1].Leading.Successor = 3; s.restart(3, false) }, "stays"},
 		"record lost":               {func(s *situation) { s.forget(); s.seen[2].Log.End++ }, "1 with [1]"},
 		"record and master lost":    {func(s *situation) { s.kill(1); s.forget() }, "waits: last master has yet to report"},
+		"record and slaves lost":    {func(s *situation) { s.kill(2); s.kill(3); s.forget() }, "waits: the slaves [2 3] may have more"},
 		"record lost, and a later epoch announced": {func(s *situation) {
 			s.forget()
 			s.seen[2].Announced = wire.LogReport{StoreID: "store", Epoch: 6}

@@ -58,8 +58,9 @@ func (s situation) adopt(best int64, announcedEpoch uint64) (next wire.GroupReco
 	}
 	whole := best == lastID && last.Log.Whole
 	// A master that was replaced while it was down does not know it, but its slaves do.
-	missing := slices.DeleteFunc(slices.Clone(last.Log.Slaves), func(id int64) bool { return s.seen[id].alive() })
-	if len(missing) > 0 && (!whole || s.watched < masterTimeout) {
+	slaves := slices.DeleteFunc(slices.Clone(last.Log.Slaves), func(id int64) bool { return id == lastID })
+	missing := slices.DeleteFunc(slices.Clone(slaves), func(id int64) bool { return s.seen[id].alive() })
+	if len(missing) > 0 && (!whole || s.watched < masterTimeout || len(missing) == len(slaves)) {
 		return s.record, fmt.Sprintf("the slaves %v may have more than the group's last master; start them with enableControllerMode=true", missing)
 	}
 	return s.elect(best, !whole), ""
