@@ -2,6 +2,7 @@ package secure
 
 import (
 	"crypto/tls"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -18,8 +19,8 @@ const (
 	handshakeTimeout = 10 * time.Second
 	// refusalTimeout is how long a peer that will be refused may hold a connection.
 	refusalTimeout = 3 * time.Second
-	// maxRefused bounds a request that is read only to refuse it.
-	maxRefused = 64 << 10
+	// maxRefusedHeader bounds what is kept of a request that is read only to refuse it.
+	maxRefusedHeader = 64 << 10
 )
 
 // welcome tells a server that its proof was accepted.
@@ -115,13 +116,20 @@ func refuse(conn net.Conn, cause error) {
 		return
 	}
 	size, err := wire.FrameSize(frame)
-	if err != nil || size > maxRefused {
+	if err != nil {
 		return
 	}
-	frame = append(frame, make([]byte, size-len(frame))...)
+	frame = append(frame, make([]byte, min(size, maxRefusedHeader)-len(frame))...)
+	if _, err := io.ReadFull(conn, frame[wire.PrefixSize:]); err != nil {
+		return
+	}
+	// To close with bytes unread would reset the connection, and lose the answer.
+	if _, err := io.CopyN(io.Discard, conn, int64(size-len(frame))); err != nil {
+		return
+	}
+	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4)) // the frame's length, now that its body is cut
 	var req wire.Command
-	if _, err := io.ReadFull(conn, frame[wire.PrefixSize:]); err != nil || req.Decode(frame) != nil || req.IsOneWay() {
-		return
+	if req.Decode(frame) == nil && !req.IsOneWay() {
+		_, _ = conn.Write(req.Response().Fail(cause).AppendFrame(nil)) // it is closed either way
 	}
-	_, _ = conn.Write(req.Response().Fail(cause).AppendFrame(nil)) // it is closed either way
 }

@@ -1,0 +1,98 @@
+package broker_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/apogee-mq/apogee/internal/acl"
+	"github.com/apogee-mq/apogee/internal/broker"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+func TestUsersAndRulesChangeAtOnce(t *testing.T) {
+	p := start(t, guarded).dial()
+	admin := func(req *wire.Command) string { t.Helper(); return string(p.ok(by("root", req)).Body) }
+	rules, sent := request(wire.GetACL, nil, fields{"subject": "User:shop"}), by("shop", send("m", nil))
+	p.addUser("shop", "allow topic:orders sub", "Deny Group:* All")
+	p.addUser("shop") // as mqadmin repeats it through each slave
+	p.expect(sent, wire.NoPermission, "lacks Pub")
+	admin(grant("shop", "Allow Topic:orders Pub 127.0.0.0/8"))
+	p.ok(sent)
+	equal(t, "the rules", admin(rules), `{"subject":"User:shop","policies":[{"policyType":"Custom","entries":[`+
+		`{"resource":"Group:*","actions":["All"],"decision":"Deny"},`+
+		`{"resource":"Topic:orders","actions":["Pub"],"sourceIps":["127.0.0.0/8"],"decision":"Allow"}]}]}`)
+	equal(t, "filtered rules", strings.Count(admin(request(wire.ListACLs, nil, fields{"resourceFilter": "Group"})), "resource"), 1)
+	equal(t, "the users", admin(request(wire.ListUsers, nil)), `[{"username":"root","userType":"Super","userStatus":"enable"},`+
+		`{"username":"shop","password":"shop-password","userType":"Normal","userStatus":"enable"}]`)
+
+	admin(aboutUser(wire.UpdateUser, wire.User{Name: "shop", Status: "disable"}))
+	p.expect(sent, wire.NoPermission, "disabled")
+	admin(aboutUser(wire.UpdateUser, wire.User{Name: "shop", Status: "enable", Password: "new"}))
+	p.expect(sent, wire.NoPermission, "secret key is wrong")
+	sent = acl.Sign(sent, "shop", "new")
+	p.ok(sent)
+	admin(request(wire.DeleteACL, nil, fields{"subject": "User:shop", "resource": "Topic:orders"}))
+	p.expect(sent, wire.NoPermission, "lacks Pub")
+
+	admin(aboutUser(wire.DeleteUser, wire.User{Name: "shop"}))
+	p.expect(sent, wire.NoPermission, "unknown")
+	equal(t, "a deleted user", admin(aboutUser(wire.GetUser, wire.User{Name: "shop"})), "")
+	p.addUser("shop")
+	equal(t, "the rules of a new user with an old name", admin(rules), "")
+
+	admin(aboutUser(wire.UpdateUser, wire.User{Name: "root", Password: "changed"}))
+	p.expect(by("root", rules), wire.NoPermission, "secret key is wrong")
+	p.ok(acl.Sign(rules, "root", "changed"))
+}
+
+func TestBadChangesToUsersAreRefused(t *testing.T) {
+	p := start(t, guarded, func(c *broker.Config) {
+		listing := &acl.Listing{Accounts: map[string]*acl.Account{"filed": {Name: "filed", Secret: "s"}}}
+		c.Security.Guard.File = func() *acl.Listing { return listing }
+	}).dial()
+	p.addUser("shop")
+	for words, req := range map[string]*wire.Command{
+		"exists already":         aboutUser(wire.CreateUser, wire.User{Name: "shop", Password: "other"}),
+		"needs a password":       aboutUser(wire.CreateUser, wire.User{Name: "new", Password: " "}),
+		"printable":              aboutUser(wire.CreateUser, wire.User{Name: "a\nb", Password: "p"}),
+		"Normal or Super":        aboutUser(wire.UpdateUser, wire.User{Name: "shop", Type: "admin"}),
+		"there is no user":       aboutUser(wire.UpdateUser, wire.User{Name: "new", Password: "p"}),
+		"would bring it back":    aboutUser(wire.DeleteUser, wire.User{Name: "root"}),
+		"plain_acl.yml":          aboutUser(wire.DeleteUser, wire.User{Name: "filed"}),
+		"is not an action":       grant("shop", "Allow Topic:orders Pub", "Deny Topic:pay Write"),
+		"is not a resource":      grant("shop", "Allow orders Pub"),
+		"Allow or Deny":          grant("shop", "Grant Topic:orders Pub"),
+		"is not an IP address":   grant("shop", "Allow Topic:orders Pub localhost"),
+		"holds no rule":          grant("shop"),
+		"cover names by a prefi": grant("shop", "Allow Topic:"+strings.Repeat("x", 1<<20)+" Pub"),
+	} {
+		p.expect(by("root", req), wire.SystemError, words)
+	}
+	equal(t, "the rules", string(p.ok(by("root", request(wire.ListACLs, nil))).Body), "[]")
+}
+
+func TestUsersMadeBeforeACLIsOnOutliveARestart(t *testing.T) {
+	fs := emptyDisk()
+	s := start(t, on(fs))
+	p := s.dial()
+	p.addUser("shop", "Allow Topic:orders Pub")
+	if users := string(p.ok(request(wire.ListUsers, nil)).Body); !strings.Contains(users, "shop") || strings.Contains(users, "password") {
+		t.Errorf("a stranger is shown %s", users)
+	}
+	s.stop()
+	p = start(t, on(fs), guarded).dial()
+	p.ok(by("shop", send("m", nil)))
+	p.expect(by("shop", send("m", fields{"topic": "pay"})), wire.NoPermission, "lacks Pub")
+}
+
+func TestPromotedSlaveKnowsTheUsers(t *testing.T) {
+	g := newReplicaSet(t, guarded)
+	master := g.start(0, emptyDisk()).await(wire.Leading, "")
+	slave := g.start(1, emptyDisk()).await(wire.Following, "")
+	p := slave.dial()
+	p.addUser("shop", "Allow Topic:orders Pub") // through the slave
+	eventually(t, "the slave has the rule", func() bool { return !isDenied(p.call(by("shop", aboutQueue(wire.MaxOffset)))) })
+	master.stop()
+	p = g.start(0, slave.stop(), impatient).await(wire.Leading, "").dial()
+	p.ok(by("shop", send("m", nil)))
+}
