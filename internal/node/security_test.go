@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/acl"
+	"github.com/apogee-mq/apogee/internal/config"
+	"github.com/apogee-mq/apogee/internal/node"
 	"github.com/apogee-mq/apogee/internal/remoting"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
@@ -106,7 +108,10 @@ func TestStrangerCanNeitherCopyTheLogNorTakeARoute(t *testing.T) {
 
 func TestControllerAnswersOnlyItsCluster(t *testing.T) {
 	secured := slices.Concat(withUsers, []string{withSecret(t, "a")})
-	ns := startNameServer(t, append(secured, "enableControllerInNamesrv=true", "controllerDLegerPeers=n0-127.0.0.1:0", "controllerDLegerSelfId=n0")...)
+	c, _, err := config.LoadNameServer(sources(secured...))
+	c.Controller = config.Controller{Self: "n0", Peers: map[string]string{"n0": ""}, Dir: t.TempDir()} // on a free port
+	ns := must(node.StartNameServer(must(c, err), new(logBook).logger(), node.WithoutWarmup()))
+	t.Cleanup(ns.Close)
 	b := startBroker(t, t.TempDir(), append(secured, "namesrvAddr="+ns.Address, "enableControllerMode=true", "controllerAddr="+ns.ControllerAddress)...)
 	eventually(t, "the controller elects the broker", func() bool { return b.Status().State == wire.Leading })
 	p := dial(t, ns.ControllerAddress)

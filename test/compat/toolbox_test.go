@@ -52,6 +52,11 @@ func (b *toolbox) start(l *library) error {
 	if err := os.WriteFile(filepath.Join(home, "conf", "logback_tools.xml"), []byte("<configuration/>"), 0o600); err != nil {
 		return err
 	}
+	// mqadmin signs with these, which a cluster without ACL ignores.
+	keys := fmt.Appendf(nil, "accessKey: %s\nsecretKey: %s\n", administrator, secretOf(administrator))
+	if err := os.WriteFile(filepath.Join(home, "conf", "tools.yml"), keys, 0o600); err != nil {
+		return err
+	}
 	// Each request names its name servers.
 	jvm := testbed.Java(context.Background(), classpath, home, "127.0.0.1:1", slices.Concat(quickJVM, []string{"-Drocketmq.home.dir=" + home, "Tools"})...)
 	jvm.Dir = home // where commands write their reports
