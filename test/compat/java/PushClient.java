@@ -20,6 +20,7 @@ final class PushClient implements Client {
     private final DefaultMQPushConsumer consumer;
     private final String topic;
 
+    @SuppressWarnings("deprecation") // 4.9 has no other constructor with both a hook and traces
     PushClient(String name, JSONObject options, Consumer<List<MessageExt>> report) throws Exception {
         topic = options.getString("topic");
         consumer = new DefaultMQPushConsumer(null, options.getString("group"), Settings.signer(options),
