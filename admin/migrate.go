@@ -136,6 +136,9 @@ func (c *Client) planMoves(ctx context.Context, from string, to []string, option
 		if next.state.Draining || next.state.Permission&readWrite != readWrite {
 			return nil, fmt.Errorf("%s is closed to producers or consumers; undrain it first", name)
 		}
+		if next.state.Problem != "" {
+			return nil, fmt.Errorf("%s cannot take producers yet: %s", name, next.state.Problem)
+		}
 		result.Warnings = append(result.Warnings, compareSettings(old, next)...)
 		moves = append(moves, &move{MigrateOptions: options, from: old, to: next, result: result})
 	}

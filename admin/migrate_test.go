@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/admin"
+	"github.com/apogee-mq/apogee/internal/config"
 	"github.com/apogee-mq/apogee/internal/message"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
@@ -218,7 +219,8 @@ func TestMigrateWarnsAndRefuses(t *testing.T) {
 	if len(warnings) != 1 || !strings.HasPrefix(warnings[0], "orders is ordered") {
 		t.Errorf("warnings: %q", warnings)
 	}
-	for want, to := range map[string][]string{"at least one": nil, "named twice": {"old"}, `no broker named "nwe"`: {"new", "nwe"}} {
+	c.broker("alone", 0, func(b *config.Broker) { b.Replication.Synchronous = true })
+	for want, to := range map[string][]string{"cannot take producers": {"alone"}, "at least one": nil, "named twice": {"old"}, `no broker named "nwe"`: {"new", "nwe"}} {
 		if result, err := c.Migrate(t.Context(), "old", to, admin.MigrateOptions{}); len(result.Changes) > 0 || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("to %q: %+v, %v", to, result, err)
 		}

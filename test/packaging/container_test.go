@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"net"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,6 +34,17 @@ func TestComposeAdvertisesWhatItPublishes(t *testing.T) {
 	broker := file.Services["broker"]
 	checkArguments(t, broker.Command)
 	contains(t, strings.Join(broker.Command, " "), "--brokerIP1="+broker.Ports[0].HostIP, "--advertisedPort="+broker.Ports[0].Published)
+}
+
+func TestImageContextHoldsTheWholeProgram(t *testing.T) {
+	allowed := strings.Fields(string(must(os.ReadFile(checkout + ".dockerignore"))(t)))
+	const module = "github.com/apogee-mq/apogee/"
+	for _, name := range strings.Fields(must(try("go", "list", "-deps", module+"cmd/apogee"))(t)) {
+		path, ours := strings.CutPrefix(name, module)
+		if folder, _, _ := strings.Cut(path, "/"); ours && !slices.Contains(allowed, "!"+folder) {
+			t.Errorf(".dockerignore leaves out %s", path)
+		}
+	}
 }
 
 type probe struct {
