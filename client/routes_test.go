@@ -95,3 +95,21 @@ func TestEveryConnectionComesFromTheGivenDialer(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestOrderedSendsAndReadsSurviveAFailover(t *testing.T) {
+	for name, fault := range map[string]func(*apogeetest.Node){"killed": (*apogeetest.Node).Kill, "hung": (*apogeetest.Node).Isolate} {
+		t.Run(name, func(t *testing.T) {
+			c, config := start(t, apogeetest.Config{Slaves: 2, Failover: true})
+			p, consumer := newProducer(t, config), newConsumer(t, config, client.ConsumerOptions{Group: "g", Orderly: true})
+			ordered := func(body string) client.Message { return client.Message{Topic: "t", Body: []byte(body), OrderKey: "k"} }
+			before := must(p.Send(bounded(t), ordered("before")))
+			expectBodies(t, consumer, "before")
+			fault(c.Master("broker-a"))
+			if after := must(p.Send(bounded(t), ordered("after"))); after.Queue != before.Queue || after.Offset != before.Offset+1 {
+				t.Errorf("%+v follows %+v", after, before)
+			}
+			expectBodies(t, consumer, "after")
+			check(t, consumer.Close())
+		})
+	}
+}

@@ -84,6 +84,7 @@ func TestFilters(t *testing.T) {
 }
 
 func TestRetriesAndDeadLetters(t *testing.T) {
+	t.Parallel()
 	for _, orderly := range []bool{false, true} {
 		t.Run(fmt.Sprint("orderly=", orderly), func(t *testing.T) {
 			play(t, func(s *scene) {
