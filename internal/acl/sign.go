@@ -52,6 +52,8 @@ type field struct{ key, value []byte }
 
 func (s *signer) setKey(key Secret) { s.mac = hmac.New(sha1.New, []byte(key)) }
 
+// sortFields keeps the first of each key, which is the one that handlers read. Java's
+// binary headers hold a signed request's fields twice.
 func (s *signer) sortFields(req *wire.Command) {
 	s.fields = s.fields[:0]
 	for key, value := range req.Fields.All() {
@@ -59,7 +61,8 @@ func (s *signer) sortFields(req *wire.Command) {
 			s.fields = append(s.fields, field{key, value})
 		}
 	}
-	slices.SortFunc(s.fields, func(a, b field) int { return bytes.Compare(a.key, b.key) })
+	slices.SortStableFunc(s.fields, func(a, b field) int { return bytes.Compare(a.key, b.key) })
+	s.fields = slices.CompactFunc(s.fields, func(a, b field) bool { return bytes.Equal(a.key, b.key) })
 }
 
 // signature covers the values of the sorted fields but some, and then the body. It is

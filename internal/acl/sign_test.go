@@ -92,6 +92,15 @@ func TestFieldsThatSomeClientsLeaveUnsigned(t *testing.T) {
 	}
 }
 
+func TestRepeatedFieldIsSignedAsItIsRead(t *testing.T) {
+	screen := guardOf(root()).BrokerScreen(home, nil)
+	signature := as(root(), wire.Send, "topic", "orders").Fields.Get("Signature")
+	for first, refusal := range map[string]string{"orders": "", "payroll": "secret key is wrong"} {
+		req := wire.NewRequest(wire.Send, "topic", first, "AccessKey", "root", "Signature", signature, "topic", "orders")
+		wantVerdict(t, first, screen.Check(overWire(req)), refusal)
+	}
+}
+
 func TestSecretNeverPrints(t *testing.T) {
 	var out bytes.Buffer
 	account := root()

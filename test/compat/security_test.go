@@ -50,7 +50,7 @@ func securedCluster(t *testing.T, settings testbed.Config) (c *cluster, orders, 
 	nameServer := must(must(product())(t).StartNameServer(t.Context(), filepath.Join(c.dir, "namesrv"), settings))(t)
 	t.Cleanup(nameServer.Close)
 	c.nameServers, c.nameServerAddrs = []*testbed.Process{nameServer}, nameServer.Addr()
-	settings["messageDelayLevel"] = "1s"
+	settings["messageDelayLevel"], settings["autoCreateTopicEnable"] = "1s", "false"
 	check(t, c.addBroker(t, settings))
 	c.admin = c.openIn(t, java5.process(t), signedBy(administrator, driver.Options{Role: driver.Admin})).Client
 	for _, topic := range []string{"orders", "payroll"} {
@@ -220,6 +220,6 @@ func TestOwnClientAndCommandsSign(t *testing.T) {
 	check(t, failsWith(err, "not signed"))
 	keys := []string{"--access-key", administrator, "--secret-key-file", savedFile(t, secretOf(administrator)+"\n"), "--tls-insecure"}
 	must(c.apogee(t, append([]string{"send", orders.Topic, "typed"}, keys...)...))(t)
-	contains(t, "status", must(c.apogee(t, append([]string{"cluster", "status"}, keys...)...))(t), c.brokers[0].Addr())
+	contains(t, "status", must(c.apogee(t, append([]string{"cluster"}, keys...)...))(t), c.brokers[0].Addr())
 	equal(t, "end of orders", must(c.admin.MaxOffset(orders))(t), 2)
 }

@@ -3,8 +3,9 @@ package secure
 import (
 	"bytes"
 	"crypto"
+	"crypto/ecdsa"
+	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -24,9 +25,9 @@ func selfSigned(key crypto.Signer) (tls.Certificate, error) {
 }
 
 // Throwaway returns a self-signed certificate that is made at its first use. Its key
-// is RSA, the one kind that every client of RocketMQ's own test certificate takes.
+// is not RSA, which could take longer to make than that client waits.
 var Throwaway = sync.OnceValues(func() (*tls.Certificate, error) {
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
 	}
