@@ -35,8 +35,6 @@ type elected struct {
 	leaving func()
 	// following is the epoch of the master that it is to follow.
 	following uint64
-	// unlinked is when it last stopped following a master.
-	unlinked time.Time
 }
 
 func newElected(h *host, config replica.Config) (*elected, error) {
@@ -147,7 +145,6 @@ func (e *elected) follow(ctx context.Context, p part) {
 func (e *elected) unlink() {
 	e.forwarder.linked.Store(nil)
 	if own, _ := e.envoy.facts(); own.linked {
-		e.unlinked = time.Now()
 		e.envoy.note(func(own *ownFacts) { own.linked = false })
 	}
 }

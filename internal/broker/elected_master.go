@@ -64,8 +64,6 @@ func (e *elected) chargeOf(record wire.GroupRecord, first bool) charge {
 	lossy := first && record.Lossy || slices.ContainsFunc(damaged, func(r store.Range) bool { return r.To > st.Committed() })
 	return charge{
 		Restored: replica.Restored{Epoch: record.Epoch - 1, Shortened: lossy}, sameEpoch: !first, keepsTail: lossy,
-		// A master with too few slaves grants locks alone.
-		lacksLocks: lossy || first && record.Epoch > 1 && time.Since(e.unlinked) > briefRecovery,
 	}
 }
 

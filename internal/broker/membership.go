@@ -22,6 +22,7 @@ type membership struct {
 	members    *group.Members
 	routes     routeWaiter
 	logger     *slog.Logger
+	elected    bool // a controller picks the master
 }
 
 func (h membership) handlers() handlers {
@@ -119,15 +120,21 @@ func (h membership) lock(s *session, req *wire.Command) error {
 	if err := message.CheckGroupName(asked.Group); err != nil || asked.ClientID == "" {
 		return wire.Errorf(wire.BadParameter, "a lock needs a group and a client id")
 	}
+	// An elected master without its quorum may have a successor, which grants locks too.
+	needsQuorum := h.elected && req.Code == wire.LockQueues
 	end, err := h.data.store.Update(func(tx *store.Tx) (err error) {
 		if req.Code == wire.UnlockQueues {
 			return h.data.locks.Unlock(tx, asked)
+		}
+		if err := tx.RequireQuorum(); err != nil && needsQuorum {
+			return err
 		}
 		result.Granted, err = h.data.locks.Lock(tx, asked)
 		return err
 	})
 	if err == nil { // a successor must know of the lock before its owner does
 		s.acks.add(req, end, false).Body = wire.Marshal(result)
+		s.acks.wait.Messages = s.acks.wait.Messages || needsQuorum
 	}
 	return err
 }

@@ -57,7 +57,7 @@ func (h *host) lead() error {
 		d := h.current.Load().data
 		// A commit point is recorded late, so acknowledged messages may lie beyond it.
 		keepsTail := !d.store.LastRun().Clean || restored.Shortened
-		if err := d.takeCharge(*h.live.Load(), charge{Restored: restored, keepsTail: keepsTail, lacksLocks: restored.Shortened}); err != nil {
+		if err := d.takeCharge(*h.live.Load(), charge{Restored: restored, keepsTail: keepsTail}); err != nil {
 			return err
 		}
 		run := h.master.Lead(d.acceptOffsets, nil)
@@ -74,9 +74,8 @@ func (h *host) lead() error {
 // charge is what a master knows of its log when it starts to lead.
 type charge struct {
 	replica.Restored
-	sameEpoch  bool // it has only reopened its store
-	keepsTail  bool // it commits its whole log, with no slave's word
-	lacksLocks bool // the log may lack the last grants of queue locks
+	sameEpoch bool // it has only reopened its store
+	keepsTail bool // it commits its whole log, with no slave's word
 }
 
 // takeCharge starts this master's epoch.
@@ -91,8 +90,10 @@ func (d *data) takeCharge(config Config, c charge) error {
 	if c.keepsTail {
 		d.store.SetQuorum(store.Quorum{})
 	}
-	d.locks.Resume(c.lacksLocks)
 	_, err := d.store.Update(func(tx *store.Tx) error {
+		if err := d.locks.Resume(tx, c.Shortened); err != nil {
+			return err
+		}
 		for _, orphan := range d.store.Orphans() {
 			if err := topic.Adopt(tx, orphan); err != nil {
 				return err
@@ -106,10 +107,14 @@ func (d *data) takeCharge(config Config, c charge) error {
 		}
 		return d.matchTopics(tx, config)
 	})
+	if err == nil {
+		err = d.store.Sync()
+	}
 	if err != nil {
 		return err
 	}
-	return d.store.Sync()
+	// Only now: until the log says what may be lost, the next start must have the same doubts.
+	return d.store.BeginRun(wire.MasterID)
 }
 
 // guardReaders sees to it that no group skips, and none goes back further than it must.

@@ -84,7 +84,7 @@ func (s *service) start(h *host) {
 		offsetHandlers{d, groups, !s.leading}.handlers(),
 		resets.handlers(),
 		finder{d, c.Identity.StoreHost}.handlers(),
-		membership{c.Identity.Name, d, groups, s.members, routes, c.Logger}.handlers(),
+		membership{c.Identity.Name, d, groups, s.members, routes, c.Logger, h.elected != nil}.handlers(),
 		toolHandlers(s.ctx, c, d, s.members, routes, h.status),
 		userAdmin{d.users}.handlers(),
 		newBrokerAdmin(h, d).handlers(),

@@ -127,6 +127,7 @@ func (s situation) serveMaster() (next wire.GroupRecord, problem, cause string) 
 		return s.record, "", ""
 	}
 	s.record.StoreID = cmp.Or(s.record.StoreID, m.Log.StoreID)
+	s.record.Lossy = false // its log now says so, and tells any successor
 	if asked := m.Leading; asked.Change > s.record.Change && asked.InSync[s.record.Master] == m.run() {
 		s.record.InSync, s.record.Change = asked.InSync, asked.Change
 	}
@@ -213,7 +214,7 @@ func (s situation) elect(id int64, lossy bool) wire.GroupRecord {
 		next.Epoch = max(next.Epoch, c.HeardEpoch, c.Log.Epoch, c.Announced.Epoch)
 	}
 	next.Epoch++
-	next.StoreID, next.Master, next.Change, next.Lossy, next.InSync = m.Log.StoreID, id, 0, lossy, map[int64]string{}
+	next.StoreID, next.Master, next.Change, next.Lossy, next.InSync = m.Log.StoreID, id, 0, lossy || s.record.Lossy, map[int64]string{}
 	// An asynchronous group promises nothing of a tail, so its slaves stay fit to lead.
 	if !s.unknown() && s.intact(id, m) {
 		next.InSync = maps.Clone(s.record.InSync)

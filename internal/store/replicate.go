@@ -94,12 +94,8 @@ func (s *Store) BeginRun(brokerID int64) error {
 
 // Lead starts a master's epoch, and lets Update append to a store that was opened as
 // Following. The epoch's counter is above those in the log, and above the given one.
-func (s *Store) Lead(above uint64) error {
-	if err := s.BeginRun(0); err != nil {
-		return err
-	}
-	return s.writer.startEpoch(above)
-}
+// Call BeginRun before anything is acknowledged.
+func (s *Store) Lead(above uint64) error { return s.writer.startEpoch(above) }
 
 // Resume is Lead for a master that is still in its epoch.
 func (s *Store) Resume() error {

@@ -24,9 +24,14 @@ type Locks struct {
 
 	mu      sync.Mutex
 	byGroup map[string]map[wire.Queue]lease
-	// closedUntil is how long there may be owners that the log does not have.
-	closedUntil time.Time
 }
+
+// doubt is a lock that stands for the owners that the log may not have. While it is held
+// nobody new gets a queue. Being in the log, it outlasts a restart or another failover.
+var doubt = wire.LockRequest{ClientID: "?", Queues: []wire.Queue{{}}}
+
+// doubtLease leaves a replaced master time to notice.
+const doubtLease = trust + 5*time.Second
 
 type lease struct {
 	clientID string
@@ -45,17 +50,24 @@ func NewLocks(now func() time.Time) *Locks {
 
 // Resume gives each owner a whole lease, since nobody knows when it last renewed. If
 // the log may have lost its last changes, nobody new gets a queue for a while.
-func (l *Locks) Resume(incomplete bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, leases := range l.byGroup {
-		for q, held := range leases {
-			leases[q] = lease{held.clientID, l.now().Add(Lease)}
+func (l *Locks) Resume(log Log, incomplete bool) error {
+	if incomplete {
+		if err := record(log, doubt); err != nil {
+			return err
 		}
 	}
-	if incomplete {
-		l.closedUntil = l.now().Add(trust)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for group, leases := range l.byGroup {
+		length := Lease
+		if group == doubt.Group {
+			length = doubtLease
+		}
+		for q, held := range leases {
+			leases[q] = lease{held.clientID, l.now().Add(length)}
+		}
 	}
+	return nil
 }
 
 // Lock takes or renews the queues that no other client holds, and returns them.
@@ -67,7 +79,7 @@ func (l *Locks) Lock(log Log, req wire.LockRequest) (granted []wire.Queue, err e
 	for _, q := range req.Queues {
 		if held, ok := leases[q]; ok && held.clientID == req.ClientID {
 			leases[q], granted = lease{req.ClientID, now.Add(Lease)}, append(granted, q)
-		} else if !held.until.After(now) && !l.closedUntil.After(now) {
+		} else if !held.until.After(now) && !l.byGroup[doubt.Group][doubt.Queues[0]].until.After(now) {
 			taken.Queues = append(taken.Queues, q)
 		}
 	}
