@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -155,11 +156,12 @@ func (c *cluster) onlyBroker(t *testing.T) driver.Broker {
 	return brokers[0]
 }
 
-// newTopic creates a topic with that many queues on each broker, and returns
+// newTopic creates a topic with that many queues on each master, and returns
 // them in order.
 func (c *cluster) newTopic(t *testing.T, queuesPerBroker int) []driver.Queue {
 	t.Helper()
 	topic, brokers := uniqueName(t), must(c.admin.Brokers())(t)
+	brokers = slices.DeleteFunc(brokers, func(b driver.Broker) bool { return b.ID != 0 })
 	for _, broker := range brokers {
 		check(t, c.admin.CreateTopic(broker.Addr, topic, queuesPerBroker))
 	}
