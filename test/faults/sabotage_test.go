@@ -78,8 +78,12 @@ func TestCheckerSeesTheLossWithoutFencing(t *testing.T) {
 		return experiment(t, setup{Mode: safest, segmentSize: 1 << 20}, 1, func(l *lab) {
 			var unfenced atomic.Pointer[machine]
 			l.tapLinks(func(on link, f *frame) *frame {
-				if m := unfenced.Load(); m != nil && m.ip == on.master && f.kind == dataFrame {
+				switch m := unfenced.Load(); {
+				case m == nil || m.ip != on.master:
+				case f.kind == dataFrame:
 					return &frame{kind: confirmFrame, position: f.position + uint64(len(f.payload))}
+				case f.kind == confirmFrame:
+					f.kind = droppedFrame
 				}
 				return nil
 			})
@@ -89,6 +93,7 @@ func TestCheckerSeesTheLossWithoutFencing(t *testing.T) {
 					unfenced.Store(s.victim)
 					defer unfenced.Store(nil)
 				}
+				time.Sleep(moment)
 				exile.do(s)
 			}}, theMaster, 0, 8*time.Second))
 		})

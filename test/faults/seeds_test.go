@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"runtime/debug"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +17,11 @@ import (
 var seeds = flag.String("seeds", "1-40", "the seeds to run: one, or first-last")
 
 const roundsPerSeed = 3
+
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(800) // a run's heap is small and short-lived
+	m.Run()
+}
 
 // Faults that come more than once in a list are picked more often.
 var (

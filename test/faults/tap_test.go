@@ -16,7 +16,7 @@ const (
 	linkPreamble = "APOGEE REPLICA\r\n"
 	headerSize   = 21
 
-	helloFrame, welcomeFrame, dataFrame, confirmFrame = 1, 2, 8, 9
+	droppedFrame, helloFrame, welcomeFrame, dataFrame, confirmFrame = 0, 1, 2, 8, 9
 )
 
 type frame struct {
@@ -61,7 +61,9 @@ func frameFilter(see func(*frame) *frame) simnet.Filter {
 			if answer := see(&f); answer != nil {
 				back = append(back, answer.encode()...)
 			}
-			forward, pending = append(forward, f.encode()...), pending[size:]
+			if pending = pending[size:]; f.kind != droppedFrame {
+				forward = append(forward, f.encode()...)
+			}
 		}
 		return forward, back
 	}
