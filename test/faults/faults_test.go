@@ -85,6 +85,7 @@ var (
 	// handover must fail no send, unless something else is wrong too.
 	handover = &fault{name: "handover", bearable: true, planned: true, do: func(s *strike) {
 		if !s.Controller {
+			s.wait()
 			return
 		}
 		master, _ := s.leader()

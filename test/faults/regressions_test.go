@@ -5,6 +5,7 @@ package faults
 import (
 	"bytes"
 	"math/rand/v2"
+	"net/netip"
 	"testing"
 	"time"
 
@@ -85,4 +86,39 @@ func TestAMasterWritesNothingBeforeItsEpoch(t *testing.T) {
 	experiment(t, setup{Mode: safest, segmentSize: 64}, rand.Uint64(), func(l *lab) {
 		l.play(hit(crashInRejoin(1), aSlave, 0, 0))
 	}).mustBeClean(t)
+}
+
+func TestAReplacedMasterGrantsNoLock(t *testing.T) {
+	experiment(t, setup{Mode: safest, segmentSize: 1 << 20}, rand.Uint64(), func(l *lab) {
+		l.play(hit(muteness, theMaster, 0, long), hit(&fault{name: "contention at", do: func(s *strike) {
+			s.load.lockAt(s.load.clients[0], s.master.address(brokerPort), 0, "late")
+			s.wait()
+			heir, _ := s.leader()
+			s.load.lockAt(s.load.clients[1], heir.address(brokerPort), 0, "late")
+		}}, theMaster, 2*second, 4*second))
+	}).mustBeClean(t)
+}
+
+// A master that has lost its tail must send readers back and grant no new lock, even
+// if it crashes again at any step of that start.
+func TestADoubtOutlastsASecondCrash(t *testing.T) {
+	for step := 1; step <= 24; step++ {
+		experiment(t, setup{Mode: history.Mode{Replicas: 1}, segmentSize: 1 << 20}, rand.Uint64(), func(l *lab) {
+			l.play(hit(&fault{name: "power cut and kill", do: func(s *strike) {
+				m, release := s.victim, s.victim.hold()
+				s.troubles(m)
+				resume := m.drive.hang(isSync)
+				s.load.lockAt(s.load.clients[0], m.address(brokerPort), 0, "late")
+				s.wait()
+				s.losesCache(m)
+				m.cutPower(s.Rand, 0)
+				resume()
+				defer s.separate([]netip.Addr{s.load.clients[1].ip}, s.hosts(), true)()
+				time.AfterFunc(time.Microsecond, release)
+				s.crashAtCall(step, false)
+				time.Sleep(long / 2)
+			}}, theMaster, 0, second))
+			l.load.lockAt(l.load.clients[1], l.brokers[0].address(brokerPort), 0, "late")
+		}).mustBeClean(t)
+	}
 }

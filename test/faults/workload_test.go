@@ -102,7 +102,10 @@ func (w *workload) start() {
 		w.others.Go(func() { c.pollRoutes(routePolls[i]) })
 		w.others.Go(c.beat)
 		w.repeat(300*time.Millisecond, func() { w.sendAny(c) })
-		w.repeat(4*time.Second, func() { w.lockQueue(c) })
+		// A new group now and then keeps some queues free to be contended for.
+		w.repeat(2*time.Second, func() {
+			w.lockAt(c, c.master(), rand.N(queueCount), fmt.Sprint("orderly-", int(w.Now()/(5*time.Second))))
+		})
 	}
 	w.repeat(5*time.Second, func() { w.changeSettings(w.clients[0]) })
 	for _, c := range w.consumers {
@@ -136,16 +139,16 @@ func (w *workload) rush() {
 	time.Sleep(span - time.Millisecond)
 }
 
-// lockQueue has the clients contend for a queue, which none ever gives up.
-func (w *workload) lockQueue(c *client) {
-	start, q := w.Now(), history.Queue{Topic: topicName, ID: rand.N(queueCount)}
-	resp, err := c.ask(c.master(), request(wire.LockQueues, wire.Marshal(wire.LockRequest{
-		Group: audit, ClientID: c.name, Queues: []wire.Queue{{Topic: q.Topic, BrokerName: groupName, ID: int32(q.ID)}},
+// lockAt asks a broker for a queue's lock, which the client never gives up.
+func (w *workload) lockAt(c *client, broker string, queue int, group string) {
+	start, q := w.Now(), history.Queue{Topic: topicName, ID: queue}
+	resp, err := c.ask(broker, request(wire.LockQueues, wire.Marshal(wire.LockRequest{
+		Group: group, ClientID: c.name, Queues: []wire.Queue{{Topic: q.Topic, BrokerName: groupName, ID: int32(q.ID)}},
 	})))
 	var result wire.LockResult
 	if err == nil && wire.Unmarshal(resp.Body, &result) == nil && len(result.Granted) > 0 {
 		w.With(func(h *history.History) {
-			h.Grants = append(h.Grants, history.Grant{Queue: q, Holder: c.name, Start: start, End: w.Now()})
+			h.Grants = append(h.Grants, history.Grant{Group: group, Queue: q, Holder: c.name, Start: start, End: w.Now()})
 		})
 	}
 }

@@ -26,7 +26,7 @@ func sound() *History {
 			{ID: "unsure", Kind: Plain, Start: 9 * second, End: 10 * second, Outcome: Unknown, Queue: orders},
 		},
 		Settings: []Setting{{Name: "a topic", Start: 3 * second, End: 4 * second, Kept: true}},
-		Grants:   []Grant{{orders, "x", 0, second}, {orders, "x", 5 * second, 6 * second}, {orders, "y", 35 * second, 36 * second}},
+		Grants:   []Grant{{"g", orders, "x", 0, second}, {"g", orders, "x", 5 * second, 6 * second}, {"g", orders, "y", 35 * second, 36 * second}},
 		Demands:  []Demand{{From: 2 * second, Until: 4 * second}},
 		Calms:    []Calm{{Until: 8 * second}},
 		Replicas: []Replica{{"m", 0, []byte("abcd")}, {"s", 2, []byte("cd")}},

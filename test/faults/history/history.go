@@ -111,6 +111,7 @@ type Setting struct {
 
 // Grant is a lock on a queue, which its holder trusts for LockLife.
 type Grant struct {
+	Group      string
 	Queue      Queue
 	Holder     string
 	Start, End Time

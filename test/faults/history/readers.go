@@ -60,7 +60,7 @@ func (c *checker) checkGrants() {
 	for i, a := range c.Grants {
 		for _, b := range c.Grants[:i] {
 			// Each trusts its lock from the answer, but can count only from the request.
-			if a.Queue == b.Queue && a.Holder != b.Holder && a.End < b.Start+LockLife && b.End < a.Start+LockLife {
+			if a.Group == b.Group && a.Queue == b.Queue && a.Holder != b.Holder && a.End < b.Start+LockLife && b.End < a.Start+LockLife {
 				c.report(TwoHolders, "%v was locked for %s at %v, and for %s at %v", a.Queue, b.Holder, b.End, a.Holder, a.End)
 				return
 			}
