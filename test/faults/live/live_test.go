@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apogee-mq/apogee/internal/wire"
 	"github.com/apogee-mq/apogee/test/faults"
 	"github.com/apogee-mq/apogee/test/faults/history"
 	"github.com/apogee-mq/apogee/test/testbed"
@@ -55,13 +56,23 @@ var (
 		check(r.t, os.RemoveAll(s.StoreDir()))
 		return undo
 	}}
+	handover = fault{"handover", func(r *run, s server) func() {
+		resp, err := s.call(wire.NewRequest(wire.Handover))
+		if err == nil {
+			err = resp.Err()
+		}
+		if err != nil { // it may decline, as when a slave lags
+			r.t.Log(err)
+		}
+		return func() {}
+	}}
 	isolation = partition("partition from everything", true, true, true)
 	exile     = partition("partition from the other servers", true, true, false)
 	deafness  = partition("one-way cut towards", true, false, false)
 	muteness  = partition("one-way cut from", false, true, false)
 
 	controlFaults = []fault{kill, freeze, terminate, isolation, deafness, muteness}
-	brokerFaults  = append([]fault{kill, freeze, wipe, exile}, controlFaults...)
+	brokerFaults  = append([]fault{kill, freeze, wipe, exile, handover}, controlFaults...)
 )
 
 func partition(name string, inward, outward, clientsToo bool) fault {
