@@ -20,7 +20,7 @@ func TestVotersOnOneMachineKeepApart(t *testing.T) {
 	const shared = "enableControllerInNamesrv = true\ncontrollerDLegerGroup = east\ncontrollerDLegerPeers = a-ns-1.mq:7001; b-[::1]:7002;c-10.0.0.3:7003;\n"
 	peers := map[string]string{"a": "ns-1.mq:7001", "b": "[::1]:7002", "c": "10.0.0.3:7003"}
 	for self, port := range map[string]int{"a": 7001, "b": 7002} {
-		c, report, err := loadNameServerText(shared+"controllerDLegerSelfId = "+self)
+		c, report, err := loadNameServerText(shared + "controllerDLegerSelfId = " + self)
 		want := Controller{"east", self, peers, port, "/home/mq/DLedgerController/voter-" + self}
 		if err != nil || len(report.Warnings) > 0 || !reflect.DeepEqual(c.Controller, want) {
 			t.Errorf("got %+v, %v, %q; want %+v", c.Controller, err, report.Warnings, want)
@@ -42,7 +42,7 @@ func TestAControllerThatCannotWorkStopsTheStart(t *testing.T) {
 		peers + "a-h:9876" + self + "a":   "a port of its own",
 		"enableElectUncleanMaster = true": "apogee broker promote --force",
 	} {
-		_, _, err := loadNameServerText("enableControllerInNamesrv=true\n"+text)
+		_, _, err := loadNameServerText("enableControllerInNamesrv=true\n" + text)
 		wantError(t, err, want)
 	}
 }
