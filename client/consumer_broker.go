@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/apogee-mq/apogee/internal/cluster"
 	"github.com/apogee-mq/apogee/internal/wire"
@@ -80,6 +81,24 @@ func (b *queueBroker) commit(ctx context.Context, offset int64) error {
 	req.Fields.AddInt("commitOffset", offset)
 	_, err := b.cluster.Call(ctx, b.lead(), req)
 	return err
+}
+
+// commitFinally gives the routes a moment to name another replica if the lead has failed.
+func (b *queueBroker) commitFinally(ctx context.Context, offset int64) error {
+	const patience = time.Second
+	changed, tried := b.routes.Changed(), b.lead()
+	err := b.commit(ctx, offset)
+	if err == nil || isFinal(err) {
+		return err
+	}
+	b.routes.Refresh()
+	for deadline := time.Now().Add(patience); b.lead() == tried && time.Now().Before(deadline); changed = b.routes.Changed() {
+		cluster.Sleep(ctx, min(time.Until(deadline), retryPause), changed)
+	}
+	if b.lead() == tried {
+		return err
+	}
+	return b.commit(ctx, offset)
 }
 
 var errFilterRefused = errors.New("the filter is refused")

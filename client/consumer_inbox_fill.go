@@ -18,7 +18,7 @@ type pullPlan struct {
 	era           int
 }
 
-func (in *inbox) open(f *feed) {
+func (in *inbox) addFeed() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.feeds++

@@ -125,7 +125,7 @@ func (l *lease) read(ctx, closing context.Context, f *feed) error {
 	l.committed = -1
 	l.feed.Store(f)
 	l.committing.Unlock()
-	l.inbox.open(f)
+	l.inbox.addFeed()
 
 	(&puller{feed: f, subscription: l.subscription}).run(pulling, l.report)
 
@@ -172,13 +172,19 @@ func (l *lease) commit(ctx context.Context, last bool) error {
 		l.feed.Store(nil)
 	}
 	offset := l.inbox.report(f).Committed
-	unchanged := offset == l.committed
-	if l.local != nil {
+	var err error
+	switch moved := offset != l.committed; {
+	case l.local != nil:
 		l.local.set(f.queue, offset)
-	} else if last || !unchanged {
-		if err := l.broker.commit(ctx, offset); err != nil && !unchanged {
-			return fmt.Errorf("cannot store the offset of queue %d of %s on %s: %w", f.queue.ID, f.queue.Topic, f.queue.BrokerName, err)
-		}
+	case moved && last:
+		err = l.broker.commitFinally(ctx, offset)
+	case moved:
+		err = l.broker.commit(ctx, offset)
+	case last:
+		_ = l.broker.commit(ctx, offset) // the broker has had this offset
+	}
+	if err != nil {
+		return fmt.Errorf("cannot store the offset of queue %d of %s on %s: %w", f.queue.ID, f.queue.Topic, f.queue.BrokerName, err)
 	}
 	l.committed = offset
 	return nil

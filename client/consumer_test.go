@@ -95,7 +95,6 @@ func TestASlaveServesWhenItsMasterIsGone(t *testing.T) {
 			first.Ack()
 			next(t, consumer).Retry() // no broker can take it back
 			expectBodies(t, consumer, "1", "2")
-			check(t, c.AwaitRoutes(bounded(t)))
 			check(t, consumer.Close())
 			expectBodies(t, newConsumer(t, config, options), "3")
 		})

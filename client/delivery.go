@@ -36,7 +36,7 @@ type Delivery struct {
 	stored  stored
 	chunk   *chunk // nil in a Delivery that the application has made, for a test
 	index   int32  // in chunk
-	claimed int32  // set atomically; an atomic type would make vet refuse a copy
+	claimed int32  //nolint:modernize // an atomic type would make vet refuse an application's copy
 }
 
 // stored is what a Delivery is made from, out of the application's reach.

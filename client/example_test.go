@@ -12,12 +12,12 @@ import (
 )
 
 // startCluster stands in for a real one, whose Config would name its name servers.
-func startCluster() (client.Config, func() error) {
+func startCluster() (_ client.Config, stop func()) {
 	cluster, err := apogeetest.New(apogeetest.Config{Topics: map[string]int{"orders": 4}})
 	if err != nil {
 		log.Fatal(err)
 	}
-	return client.Config{NameServers: cluster.NameServerAddrs()}, cluster.Close
+	return client.Config{NameServers: cluster.NameServerAddrs()}, func() { _ = cluster.Close() }
 }
 
 func Example() {

@@ -19,7 +19,7 @@ func TestTheOffsetIsThatOfTheFirstUnsettledMessage(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		in := newInbox(1 << 30)
 		f := &feed{options: &ConsumerOptions{Orderly: rapid.Bool().Draw(t, "orderly")}, inbox: in}
-		in.open(f)
+		in.addFeed()
 		var next int64
 		var unsettled, waiting []int64
 		var out []*Delivery

@@ -123,7 +123,7 @@ func (p *Producer) SendAsync(ctx context.Context, m Message, done func(Receipt, 
 	if done == nil {
 		done = p.logFailure
 	}
-	_, err := p.submit(ctx, kind{}, []Message{m}, nil, done)
+	_, err := p.submit(ctx, kind{}, []Message{m}, false, done)
 	return err
 }
 
@@ -174,7 +174,7 @@ func (p *Producer) sendAndWait(ctx context.Context, k kind, messages ...Message)
 		failure  error
 	}
 	settled := make(chan struct{})
-	b, err := p.submit(ctx, k, messages, ctx, func(receipt Receipt, err error) {
+	b, err := p.submit(ctx, k, messages, true, func(receipt Receipt, err error) {
 		if wait.receipts = append(wait.receipts, receipt); wait.failure == nil {
 			wait.failure = err
 		}

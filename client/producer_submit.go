@@ -26,18 +26,19 @@ type draft struct {
 	from, to int // of its properties, among those of all the drafts
 }
 
-// submit puts one message, or those of a SendBatch, in a batch. waiter is the context
-// of a caller that waits for the result, or nil.
-func (p *Producer) submit(ctx context.Context, k kind, messages []Message, waiter context.Context, done func(Receipt, error)) (*batch, error) {
+// submit puts one message, or those of a SendBatch, in a batch. waits says that the
+// caller waits for the result, so that ctx bounds all of the sending.
+func (p *Producer) submit(ctx context.Context, k kind, messages []Message, waits bool, done func(Receipt, error)) (*batch, error) {
 	first := &messages[0]
 	o, err := p.outlet(first.Topic)
 	if err != nil {
 		return nil, err
 	}
 	now := time.Now()
-	e := entry{waiter: waiter, deadline: now.Add(p.options.Timeout), done: done}
-	if waiter != nil {
-		if deadline, ok := waiter.Deadline(); ok {
+	e := entry{deadline: now.Add(p.options.Timeout), done: done}
+	if waits {
+		e.waiter = ctx
+		if deadline, ok := ctx.Deadline(); ok {
 			e.deadline = deadline
 		}
 	}
@@ -79,7 +80,7 @@ func (p *Producer) submit(ctx context.Context, k kind, messages []Message, waite
 	if err != nil {
 		return nil, err
 	}
-	if waited && waiter == nil {
+	if waited && !waits {
 		e.deadline = time.Now().Add(p.options.Timeout)
 	}
 

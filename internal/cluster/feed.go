@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/wire"
@@ -102,14 +103,16 @@ func (f *feed) lookUp(ctx context.Context, server string) error {
 
 // await watches, where the server can, until there is something to look up.
 func (f *feed) await(ctx context.Context, server string) error {
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
 	var ended chan error
 	if f.canWatch {
 		ended = make(chan error, 1)
-		go func() { ended <- f.watch(watching, server) }()
+		watcher.Go(func() { ended <- f.watch(watching, server) })
 	}
-	for waiting := true; waiting; {
+	for {
 		select {
 		case err := <-ended:
 			if _, refused := errors.AsType[*ServerError](err); !refused {
@@ -119,17 +122,13 @@ func (f *feed) await(ctx context.Context, server string) error {
 		case <-f.doubted:
 			f.nextPoll = f.nextRefresh
 		case <-time.After(time.Until(f.nextPoll)):
-			waiting = false
+			return nil
 		case <-f.wanted:
-			waiting = false
+			return nil
 		case <-ctx.Done():
-			waiting = false
+			return nil
 		}
 	}
-	if stop(); ended != nil {
-		<-ended
-	}
-	return nil
 }
 
 // watch returns only with an error.

@@ -131,13 +131,11 @@ func (s *scene) await(what string, want any, get func() any) {
 	s.equal(what, got, want)
 }
 
-// onEachBroker returns the answers in the order of the brokers' names.
-func (s *scene) onEachBroker(req *wire.Command) (answers []*wire.Command) {
+func (s *scene) onEachBroker(req *wire.Command) {
 	info := must(s.raw.Info(s.ctx))
 	for _, name := range []string{"broker-a", "broker-b"} {
-		answers = append(answers, must(s.raw.LongPoll(s.ctx, info.Groups[name].Addresses[wire.MasterID], req, patience)))
+		must(s.raw.LongPoll(s.ctx, info.Groups[name].Addresses[wire.MasterID], req, patience))
 	}
-	return answers
 }
 
 func (s *scene) createTopic(queues int) {

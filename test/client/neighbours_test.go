@@ -152,9 +152,14 @@ func TestMqadminFindsTheGroupAndItsMember(t *testing.T) {
 			route, _ := s.raw.Route(s.ctx, wire.RetryPrefix+s.group)
 			return len(route.Queues)
 		})
-		output, err := java("../compat/java", "org.apache.rocketmq.tools.command.MQAdminStartup", "consumerStatus", "-n", s.config.NameServers[0], "-g", s.group, "-i", "ours@1").CombinedOutput()
-		if err != nil || !strings.Contains(string(output), "#Consumer MQ Detail#") || strings.Count(string(output), s.topic+" ") < 5 {
-			s.Fatalf("%v\n%s", err, output)
-		}
+		// On a busy machine mqadmin's own timeouts can run out while it starts.
+		s.await("what mqadmin prints", "our queues", func() any {
+			output, err := java("../compat/java", "org.apache.rocketmq.tools.command.MQAdminStartup",
+				"consumerStatus", "-n", s.config.NameServers[0], "-g", s.group, "-i", "ours@1").CombinedOutput()
+			if strings.Contains(string(output), "#Consumer MQ Detail#") && strings.Count(string(output), s.topic+" ") >= 5 {
+				return "our queues"
+			}
+			return fmt.Sprint(err, string(output))
+		})
 	})
 }
