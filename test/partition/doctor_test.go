@@ -68,12 +68,12 @@ func (s *site) awaitUnreadQueues(t *testing.T, flows []*flow) {
 
 func (s *site) expectDiagnosis(t *testing.T, flows []*flow) {
 	t.Helper()
+	// The doctor counts the last minute's sends, so the busy producer goes just before it.
+	busy := flows[len(flows)-1]
+	check(t, busy.send(t, 0, 5*round+len(busy.sent)).is("a"))
 	findings := s.doctor(t)
-	err := errors.Join(unreadQueues(findings, flows),
+	err := errors.Join(unreadQueues(findings, flows), named(findings, admin.SkewedSends, busy.topic).is("a"),
 		named(findings, admin.NameServersDisagree, s.a).is("bc"), named(findings, admin.NameServersDisagree, s.b).is("a"))
-	for _, f := range flows {
-		err = errors.Join(err, named(findings, admin.SkewedSends, f.topic).is("a"))
-	}
 	if err != nil {
 		t.Fatalf("%v\nin the findings %+v", err, findings)
 	}

@@ -61,7 +61,7 @@ func (s *site) play(t *testing.T, early bool, libraries ...library) {
 	s.awaitUnreadQueues(t, flows)
 	for _, f := range flows {
 		f.settled = len(f.sent)
-		check(t, f.send(t, 0, 5*round+f.settled).is("a")) // the busier producer is on A
+		check(t, f.send(t, 0, round).is("a"))
 		check(t, f.send(t, 1, round).is("bc"))
 	}
 	for _, f := range flows {

@@ -3,6 +3,7 @@
 package partition
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -13,13 +14,21 @@ import (
 func TestMergingFromAStockNameServer(t *testing.T) {
 	t.Parallel()
 	const heapMiB, topic = 128, "orders"
-	ctx, dir, keep, ours := t.Context(), t.TempDir(), keeper(t), must(apogee())(t)
-	a := keep(must(testbed.Stock(ctx, heapMiB))(t).StartNameServer(ctx, dir+"/A", nil))
+	ctx, dir, keep := t.Context(), t.TempDir(), keeper(t)
+	// Stock's name server dials its host's outer address. A segment contains that.
+	var segment *testbed.Segment
+	if network, err := testbed.NewNetwork(ctx, 1); !errors.Is(err, testbed.ErrNoNamespaces) {
+		check(t, err)
+		t.Cleanup(network.Close)
+		segment = network.Segments[0]
+	}
+	ours := must(apogee())(t).In(segment)
+	a := keep(must(testbed.Stock(ctx, heapMiB))(t).In(segment).StartNameServer(ctx, dir+"/A", nil))
 	b := keep(ours.StartNameServer(ctx, dir+"/B", nil))
 	merging := keep(ours.StartNameServer(ctx, dir+"/merging", testbed.Config{"mergeFrom": testbed.AddrList(a, b)}))
 	onStock := keep(ours.StartBroker(ctx, dir+"/a", testbed.Config{"brokerName": "broker-a"}, a))
 	keep(ours.StartBroker(ctx, dir+"/b", testbed.Config{"brokerName": "broker-b"}, b))
-	s := &site{merging: merging.Addr()}
+	s := &site{merging: merging.Addr(), clients: segment}
 	for _, name := range []string{"broker-a", "broker-b"} { // each has a topic of its name, once it serves
 		s.awaitRoute(t, s.merging, name, string(spell([]string{name})))
 	}
@@ -30,11 +39,15 @@ func TestMergingFromAStockNameServer(t *testing.T) {
 		home := t.TempDir()
 		args = append([]string{"-XX:TieredStopAtLevel=1", "-Drocketmq.home.dir=" + home, "org.apache.rocketmq.tools.command.MQAdminStartup"}, args...)
 		classpath := must(testbed.Classpath(ctx, testbed.Stock5))(t)
-		return string(must(testbed.Java(ctx, classpath, home, s.merging, append(args, "-n", s.merging)...).CombinedOutput())(t))
+		return string(must(segment.Enter(testbed.Java(ctx, classpath, home, s.merging, append(args, "-n", s.merging)...)).CombinedOutput())(t))
 	}
-	if list := mqadmin("clusterList"); !strings.Contains(list, "broker-a") || !strings.Contains(list, "broker-b") {
-		t.Errorf("clusterList printed:\n%s", list)
-	}
+	// On busy cores a new JVM misses its own fixed timeouts.
+	eventually(t, "clusterList", func() error {
+		if list := mqadmin("clusterList"); !strings.Contains(list, "broker-a") || !strings.Contains(list, "broker-b") {
+			return errors.New(list)
+		}
+		return nil
+	})
 
 	digests := map[string]uint64{topic: 0}
 	watchUntil := func(want string) {
