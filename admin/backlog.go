@@ -30,7 +30,7 @@ type progress map[string]map[wire.Queue]wire.QueueProgress
 // backlog lists the messages that a master holds unread. It looks at every topic only
 // once no group is known to lag, since that takes two requests for each.
 func (m master) backlog(ctx context.Context) ([]remnant, error) {
-	resp, err := m.cluster.Call(ctx, m.address, wire.NewRequest(wire.AllConsumeStats, "isOrder", "false"))
+	resp, err := m.ask(ctx, wire.NewRequest(wire.AllConsumeStats, "isOrder", "false"))
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +145,7 @@ func (m master) describeLag(ctx context.Context, group, topic string, lag int64)
 }
 
 func offsetTable[V any](ctx context.Context, m master, req *wire.Command) (map[wire.Queue]V, error) {
-	resp, err := m.cluster.Call(ctx, m.address, req)
+	resp, err := m.ask(ctx, req)
 	if err != nil {
 		return nil, err
 	}

@@ -62,6 +62,7 @@ const (
 	NoBrokers                FindingKind = "no-brokers"
 	UnreachableBroker        FindingKind = "unreachable-broker"
 	NoMaster                 FindingKind = "no-master"
+	NoController             FindingKind = "no-controller"
 	NoSyncSlave              FindingKind = "no-sync-slave"
 	LaggingReplica           FindingKind = "lagging-replica"
 	BrokerProblem            FindingKind = "broker-problem"

@@ -144,6 +144,7 @@ func (p Picture) duplicateClientID(g Group) Finding {
 	}
 	return Finding{
 		Kind: DuplicateClientID, Severity: Critical, Problem: fmt.Sprintf("In the group %s, %s.", g.Name, conflict),
-		Advice: "Give each client its own instanceName. Containers that share the host's network often get the same one.",
+		Advice: "Give each client its own instanceName. Containers that share the host's network often get the same one. " +
+			"For two minutes, RocketMQ may also count the old connection of a client that has reconnected.",
 	}
 }

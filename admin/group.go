@@ -105,13 +105,13 @@ func isBuiltInGroup(name string) bool {
 
 func (m master) groups(ctx context.Context) (map[string]wire.GroupConfig, error) {
 	var table wire.GroupTable
-	err := m.fetch(ctx, m.address, wire.NewRequest(wire.AllGroups), &table)
+	err := m.read(ctx, wire.NewRequest(wire.AllGroups), &table)
 	return table.Groups, err
 }
 
 // members returns no connections for a group that is not running.
 func (m master) members(ctx context.Context, group string) (members wire.GroupConnections, err error) {
-	err = m.fetch(ctx, m.address, wire.NewRequest(wire.ConsumerConnections, "consumerGroup", group), &members)
+	err = m.read(ctx, wire.NewRequest(wire.ConsumerConnections, "consumerGroup", group), &members)
 	if refusedWith(err, wire.ConsumerOffline) {
 		err = nil
 	}
@@ -125,7 +125,7 @@ func (m master) progress(ctx context.Context, group, topic string) (map[wire.Que
 	if topic != "" {
 		req.Fields.Add("topic", topic)
 	}
-	resp, err := m.cluster.Call(ctx, m.address, req)
+	resp, err := m.ask(ctx, req)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -81,7 +81,7 @@ func (m master) roster(ctx context.Context, names []string) (r roster, err error
 		return len(names) == 0 && isBuiltInGroup(name) || len(names) > 0 && !slices.Contains(names, name)
 	})
 	var table wire.TopicTable
-	if err := m.fetch(ctx, m.address, wire.NewRequest(wire.AllTopics), &table); err != nil {
+	if err := m.read(ctx, wire.NewRequest(wire.AllTopics), &table); err != nil {
 		return r, err
 	}
 	for topic := range table.Topics {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/magiconair/properties"
 
@@ -39,8 +40,25 @@ func (m master) checkLeads() error {
 	return nil
 }
 
+// patience is added to the few seconds in which a broker must show that it is alive. An
+// operator's request may read cold data, list large tables, or make RocketMQ write them.
+const patience = 12 * time.Second
+
+func (m master) ask(ctx context.Context, req *wire.Command) (*wire.Command, error) {
+	return m.cluster.LongPoll(ctx, m.address, req, patience)
+}
+
+// read decodes the answer to a request into body.
+func (m master) read(ctx context.Context, req *wire.Command, body any) error {
+	resp, err := m.ask(ctx, req)
+	if err != nil {
+		return err
+	}
+	return wire.Unmarshal(resp.Body, body)
+}
+
 func (m master) call(ctx context.Context, req *wire.Command) error {
-	_, err := m.cluster.Call(ctx, m.address, req)
+	_, err := m.ask(ctx, req)
 	return err
 }
 
@@ -71,7 +89,7 @@ func draining(on bool) string { return fmt.Sprintf("%s=%t", wire.KeyDraining, on
 // letters included, in order.
 func (m master) topics(ctx context.Context) ([]wire.TopicConfig, error) {
 	var table wire.TopicTable
-	err := m.fetch(ctx, m.address, wire.NewRequest(wire.AllTopics), &table)
+	err := m.read(ctx, wire.NewRequest(wire.AllTopics), &table)
 	var topics []wire.TopicConfig
 	for _, name := range slices.Sorted(maps.Keys(table.Topics)) {
 		if !m.isSystemTopic(name) {

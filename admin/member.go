@@ -98,7 +98,7 @@ func (member Member) report(ctx context.Context, group string) (*MemberReport, e
 	}
 	m := member.via
 	req := wire.NewRequest(wire.ConsumerInfo, "consumerGroup", group, "clientId", member.ClientID, "jstackEnable", "false")
-	if err := m.fetch(ctx, m.address, req, &info); err != nil {
+	if err := m.fetch(ctx, m.address, req, &info); err != nil { // without the patience, for one that hangs
 		return nil, err
 	}
 	// A consumer that pops, or pulls by hand, reads queues that it does not list.
@@ -142,7 +142,7 @@ func (c *Client) Producers(ctx context.Context) ([]Producer, error) {
 	}
 	all, err := gather(masters, func(m master) (groups []seen, err error) {
 		var table wire.ProducerTable
-		err = m.fetch(ctx, m.address, wire.NewRequest(wire.AllProducers), &table)
+		err = m.read(ctx, wire.NewRequest(wire.AllProducers), &table)
 		delete(table.Groups, "CLIENT_INNER_PRODUCER") // every Java client has it, for its own use
 		for name, clients := range table.Groups {
 			group := seen{on: m, group: name}

@@ -147,7 +147,7 @@ func (m master) byKey(ctx context.Context, topic, key string, unique bool, from,
 
 // messages makes a request that is answered with records.
 func (m master) messages(ctx context.Context, req *wire.Command) (found []Message, err error) {
-	resp, err := m.cluster.Call(ctx, m.address, req)
+	resp, err := m.ask(ctx, req)
 	if err == nil {
 		err = eachRecord(resp.Body, func(r *message.Record) error {
 			found = append(found, m.messageOf(r))

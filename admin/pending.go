@@ -80,7 +80,7 @@ func (m master) held(ctx context.Context, code wire.Code, q PendingQuery) (list 
 	for len(list.Messages) < q.Limit {
 		req := wire.NewRequest(code, append(cursor, "topic", q.Topic, "id", q.id)...)
 		req.Fields.AddInt("limit", int64(q.Limit-len(list.Messages)))
-		resp, err := m.cluster.Call(ctx, m.address, req)
+		resp, err := m.ask(ctx, req)
 		switch {
 		case refusedWith(err, wire.NotSupported) && code == wire.ListTimers:
 			return m.stockTimers(ctx, q)

@@ -82,7 +82,7 @@ func (m master) scan(ctx context.Context, s span, visit func(*message.Record) er
 		req.Fields.AddInt("sysFlag", wire.PullHasSubscription)
 		req.Fields.AddInt("queueOffset", s.start)
 		req.Fields.AddInt("maxMsgNums", min(s.end-s.start, mostInOnePull))
-		resp, err := m.cluster.Call(ctx, m.address, req)
+		resp, err := m.ask(ctx, req)
 		if err != nil && !refusedWith(err, wire.PullOffsetMoved) && !refusedWith(err, wire.PullRetry) {
 			return err
 		}
@@ -128,7 +128,7 @@ func (m master) storedOffset(ctx context.Context, group, topic string, queue int
 }
 
 func (m master) askOffset(ctx context.Context, req *wire.Command) (int64, error) {
-	resp, err := m.cluster.Call(ctx, m.address, req)
+	resp, err := m.ask(ctx, req)
 	if err != nil {
 		return 0, err
 	}

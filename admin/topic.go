@@ -101,7 +101,7 @@ func inKeyOrder[V any](byKey map[string]V) []V {
 // the applications' topics. RocketMQ 4 has no request for a single one.
 func (m master) topicConfigs(ctx context.Context, names []string) (configs []wire.TopicConfig, err error) {
 	var table wire.TopicTable
-	err = m.fetch(ctx, m.address, wire.NewRequest(wire.AllTopics), &table)
+	err = m.read(ctx, wire.NewRequest(wire.AllTopics), &table)
 	if len(names) == 0 {
 		names = slices.DeleteFunc(slices.Collect(maps.Keys(table.Topics)), func(name string) bool { return !m.isApplications(name) })
 	}
@@ -123,7 +123,7 @@ func (m master) describeTopic(ctx context.Context, config wire.TopicConfig) (Top
 		return Topic{}, err
 	}
 	var sends wire.Rates
-	err = m.fetch(ctx, m.address, wire.NewRequest(wire.ViewStats, "statsName", "TOPIC_PUT_NUMS", "statsKey", config.Name), &sends)
+	err = m.read(ctx, wire.NewRequest(wire.ViewStats, "statsName", "TOPIC_PUT_NUMS", "statsKey", config.Name), &sends)
 	if err != nil && !refusedWith(err, wire.SystemError) { // which means that there has been none
 		return Topic{}, err
 	}
@@ -146,6 +146,6 @@ func (m master) describeTopic(ctx context.Context, config wire.TopicConfig) (Top
 // readersOf returns, in order, the groups that have an offset in a topic or subscribe to it.
 func (m master) readersOf(ctx context.Context, topic string) ([]string, error) {
 	var readers wire.GroupList
-	err := m.fetch(ctx, m.address, wire.NewRequest(wire.TopicReaders, "topic", topic), &readers)
+	err := m.read(ctx, wire.NewRequest(wire.TopicReaders, "topic", topic), &readers)
 	return sortedSet(readers.Groups), err
 }

@@ -13,15 +13,7 @@ import (
 )
 
 func configCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "config",
-		Short: "Work with config files",
-		// Without these two, cobra answers a mistyped subcommand with help and success.
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(configCheckCommand())
-	return cmd
+	return parentCommand("config", "Work with config files", configCheckCommand())
 }
 
 func configCheckCommand() *cobra.Command {

@@ -19,8 +19,8 @@ func doctorCommand() *cobra.Command {
 servers with -n, or the doctor cannot see them disagree.
 
 It finds name servers that are down or disagree, addresses that cannot be dialed, groups
-without a master or an in-sync slave, lagging replicas, filling disks, topics on only some
-masters, skewed sends, queues that a running group leaves unread, conflicting
+without a master, a controller or an in-sync slave, lagging replicas, filling disks, topics
+on only some masters, skewed sends, queues that a running group leaves unread, conflicting
 subscriptions and duplicate client ids. It reports what two looks, 2s apart, both show.
 
 It changes nothing. It exits with 0 if the cluster is healthy, and otherwise with 1.`,

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"io"
 	"slices"
@@ -16,20 +15,8 @@ func storeCommand() *cobra.Command {
 	return parentCommand("store", "Check or read the files of a stopped broker", storeVerifyCommand(), storeDumpCommand())
 }
 
-// runWithStore has cmd call run with the store that its argument names, and returns it.
-func runWithStore(cmd *cobra.Command, run func(context.Context, *store.Offline) error) *cobra.Command {
-	logDir := cmd.Flags().String("log-dir", "", "the broker's storePathCommitLog `DIR`, if it sets one")
-	cmd.Args = argsAsInUse
-	cmd.ValidArgsFunction = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		opened, err := store.OpenOffline(args[0], *logDir)
-		if err != nil {
-			return err
-		}
-		defer opened.Close()
-		return run(cmd.Context(), opened)
-	}
-	return cmd
+func addLogDirFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().String("log-dir", "", "the broker's storePathCommitLog `DIR`, if it sets one")
 }
 
 func storeVerifyCommand() *cobra.Command {
@@ -43,12 +30,18 @@ queue's offsets follow one another. It changes no file.
 It exits with 1 if data is damaged or missing. What a start puts right by itself, such as
 a write that a crash left unfinished, is listed too, but is no failure.`,
 		Example: "  apogee store verify /var/lib/apogee/broker-a\n  apogee store verify ./backup --log-dir ./backup-log --json",
+		Args:    argsAsInUse,
 	}
-	show := addJSONFlag(cmd)
-	return runWithStore(cmd, func(ctx context.Context, opened *store.Offline) error {
+	logDir, show := addLogDirFlag(cmd), addJSONFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		opened, err := store.OpenOffline(args[0], *logDir)
+		if err != nil {
+			return err
+		}
+		defer opened.Close()
 		extent := opened.Extent()
 		bar := newProgressBar(cmd.ErrOrStderr(), extent.To-extent.From)
-		v, err := opened.Verify(ctx, func(position int64) { bar.set(position-extent.From, "verifying") })
+		v, err := opened.Verify(cmd.Context(), func(position int64) { bar.set(position-extent.From, "verifying") })
 		if bar.clear(); err != nil {
 			return err
 		}
@@ -61,7 +54,8 @@ a write that a crash left unfinished, is listed too, but is no failure.`,
 			err = cmp.Or(err, errReported)
 		}
 		return err
-	})
+	}
+	return cmd
 }
 
 func printVerification(out io.Writer, v store.Verification, damaged bool) error {

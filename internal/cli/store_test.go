@@ -136,6 +136,10 @@ func TestStoreCommands(t *testing.T) {
 		})
 	}
 
+	if out, _, err := executeAlone(rootCommand(), "store", "dump", filepath.Join(original, "meta")); out != "" || !strings.Contains(fmt.Sprint(err), "nor a tail") {
+		t.Errorf("another file gives %q, %v", out, err)
+	}
+
 	all, _, err := executeAlone(rootCommand(), "store", "dump", original)
 	for _, part := range []string{"a master begins epoch 1", `"topicName":"orders"`, `@39 `, `\x1b[2Jorder 39 ...`, " due 20", "billing: ", "the segment ends"} {
 		if err != nil || !strings.Contains(all, part) || strings.Contains(all, "\x1b") {

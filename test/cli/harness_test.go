@@ -26,14 +26,20 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"apogee": func() { os.Exit(command.Main()) }})
 }
 
-// runScripts runs a folder's scripts side by side on a cluster whose masters are broker-a
+// runScripts runs a folder's scripts on a cluster whose masters are broker-a
 // and broker-b. Scripts see the condition [stock].
 func runScripts(t *testing.T, folder, nameServers string, stock bool) {
 	t.Run(folder, func(t *testing.T) {
 		clients := &clients{config: client.Config{NameServers: strings.Split(nameServers, ";"), Logger: slog.New(slog.DiscardHandler)}}
+		turns := make(chan struct{}, 8)
+		if stock { // a cold JVM on a busy machine makes clients time out, and so repeat messages
+			turns = make(chan struct{}, 1)
+		}
 		testscript.Run(t, testscript.Params{
 			Dir: "testdata/" + folder,
 			Setup: func(env *testscript.Env) error {
+				turns <- struct{}{}
+				env.Defer(func() { <-turns })
 				env.Setenv("NAMESRV_ADDR", nameServers)
 				env.Setenv("GORACE", "atexit_sleep_ms=0")
 				return nil

@@ -23,12 +23,18 @@ func TestCommandsOnStock(t *testing.T) {
 	nameServer, err := stock.StartNameServer(t.Context(), filepath.Join(dir, "namesrv"), nil)
 	check(err)
 	t.Cleanup(nameServer.Close)
+	var brokers []*testbed.Process
 	for _, name := range []string{"broker-a", "broker-b"} {
-		broker, err := stock.StartBroker(t.Context(), filepath.Join(dir, name), testbed.Config{
+		broker, err := stock.NewBroker(filepath.Join(dir, name), testbed.Config{
 			"brokerName": name, "messageDelayLevel": delayLevels, "mappedFileSizeCommitLog": "33554432", "brokerFastFailureEnable": "false",
 		}, nameServer)
 		check(err)
 		t.Cleanup(broker.Close)
+		check(broker.Start())
+		brokers = append(brokers, broker)
+	}
+	for _, broker := range brokers {
+		check(broker.WaitReady(t.Context()))
 	}
 	for _, folder := range []string{"alone", "shared"} {
 		runScripts(t, folder, nameServer.Addr(), true)

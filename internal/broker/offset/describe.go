@@ -15,7 +15,11 @@ func Describe(payload []byte, topicName func(store.TopicID) string) string {
 		var offsets []string
 		for row := range slices.Chunk(rows, rowSize) {
 			q, offset := decodeRow(row)
-			offsets = append(offsets, fmt.Sprintf("%s/%d=%d", topicName(q.Topic), q.ID, offset))
+			format := "%s/%d=%d"
+			if offset < 0 {
+				format, offset = format+"(reset)", ^offset
+			}
+			offsets = append(offsets, fmt.Sprintf(format, topicName(q.Topic), q.ID, offset))
 		}
 		if slices.Sort(offsets); len(offsets) == 0 {
 			offsets = []string{"all deleted"}

@@ -14,65 +14,6 @@ import (
 // is a few milliseconds behind.
 const lagLimit = 16 << 20
 
-func (p Picture) nameServerFindings() (findings []Finding) {
-	for _, server := range p.NameServers {
-		f := Finding{Kind: NameServersDisagree, Severity: Critical, NameServer: server.Address}
-		switch topics := p.unrouted(server); {
-		case server.Error != "":
-			f.Kind, f.Severity = NameServerDown, Warning
-			f.Problem = fmt.Sprintf("The name server %s does not answer: %s.", server.Address, server.Error)
-			f.Advice = "Start it, or mend the network to it. Clients use the other name servers meanwhile."
-		case len(server.Lacks) > 0:
-			var lacked []string
-			for _, b := range server.Lacks {
-				lacked, f.Brokers = append(lacked, nameOf(b.Name, b.ID)), append(f.Brokers, b.Name)
-			}
-			if f.Brokers = slices.Compact(f.Brokers); !slices.ContainsFunc(server.Lacks, func(b Broker) bool { return b.ID == wire.MasterID }) {
-				f.Severity = Warning
-			}
-			f.Problem = fmt.Sprintf("The name server %s lacks %s, known to %s. Its clients neither send there nor read there.",
-				server.Address, listed(lacked, ", "), listed(p.knowing(server.Lacks), ", "))
-			f.Advice = "Mend the network between them, and see that each broker's namesrvAddr lists every name server. " +
-				"Until then, point whole consumer groups at a name server that runs with --merge-from, or have Apogee's client merge routes."
-		case len(topics) > 0:
-			f.Problem = fmt.Sprintf("The name server %s has no route for %s, which its brokers hold.", server.Address, listed(topics, ", "))
-			f.Advice = "Restart that name server, and its brokers will register all their topics anew."
-		default:
-			continue
-		}
-		findings = append(findings, f)
-	}
-	if len(p.Brokers) == 0 {
-		findings = append(findings, Finding{
-			Kind: NoBrokers, Severity: Critical, Problem: "No broker is registered, so nothing can be sent or read.",
-			Advice: "Start the brokers, and see that their namesrvAddr lists these name servers.",
-		})
-	}
-	return findings
-}
-
-// knowing returns the name servers that list any of some brokers.
-func (p Picture) knowing(brokers []Broker) (addresses []string) {
-	for _, server := range p.NameServers {
-		if slices.ContainsFunc(brokers, func(b Broker) bool { return slices.Contains(server.Brokers, b) }) {
-			addresses = append(addresses, server.Address)
-		}
-	}
-	return addresses
-}
-
-// unrouted returns the topics that a name server has no route for.
-func (p Picture) unrouted(server NameServer) (topics []string) {
-	routes, known := p.Routes[server.Address]
-	routes = slices.Sorted(slices.Values(routes))
-	for _, t := range p.Topics {
-		if _, routed := slices.BinarySearch(routes, t.Name); known && !routed {
-			topics = append(topics, t.Name)
-		}
-	}
-	return topics
-}
-
 func nameOf(group string, id int64) string {
 	if id == wire.MasterID {
 		return group
@@ -88,17 +29,18 @@ func (s BrokerStatus) serves() bool {
 func (p Picture) brokerFindings() (findings []Finding) {
 	for i, b := range p.Brokers {
 		group := slices.DeleteFunc(slices.Clone(p.Brokers), func(other BrokerStatus) bool { return other.Name != b.Name })
+		isFirst := i == 0 || p.Brokers[i-1].Name != b.Name
 		found := []Finding{b.reachFinding(), b.diskFinding(), b.damageFinding()}
 		switch hasMaster := group[0].ID == wire.MasterID; {
 		case b.ID == wire.MasterID:
 			found = append(found, b.masterFinding(group[1:]))
 		case hasMaster:
 			found = append(found, b.slaveFinding(group[0]))
-		case i == 0 || p.Brokers[i-1].Name != b.Name:
-			found = append(found, Finding{
-				Kind: NoMaster, Severity: Critical, Problem: b.Name + " has no master. It takes no sends, and its slaves serve what they have.",
-				Advice: "Start the master. If it is gone for good: apogee broker promote " + b.Name,
-			})
+		case isFirst:
+			found = append(found, b.noMasterFinding())
+		}
+		if isFirst {
+			found = append(found, b.controllerFinding())
 		}
 		for _, f := range found {
 			if f.Kind != "" {
@@ -108,6 +50,30 @@ func (p Picture) brokerFindings() (findings []Finding) {
 		}
 	}
 	return findings
+}
+
+func (s BrokerStatus) noMasterFinding() Finding {
+	f := Finding{
+		Kind: NoMaster, Severity: Critical, Problem: s.Name + " has no master. It takes no sends, and its slaves serve what they have.",
+		Advice: "Start the master. If it is gone for good, restart a slave with brokerId=0 and a master's brokerRole.",
+	}
+	if failover := s.state.Failover; failover != nil {
+		if failover.Problem != "" {
+			f.Problem += " The controller says: " + failover.Problem + "."
+		}
+		f.Advice = "Start a replica that was in sync. If all of those are gone for good, accept the loss of their last messages: apogee broker promote " + s.Name
+	}
+	return f
+}
+
+func (s BrokerStatus) controllerFinding() Finding {
+	if s.state.Failover == nil || s.state.Failover.Controlled {
+		return Finding{}
+	}
+	return Finding{
+		Kind: NoController, Severity: Warning, Problem: s.Name + " reaches no leading controller, so its master cannot be replaced.",
+		Advice: "Start a majority of the name servers that run the controller, and see that they and the brokers reach each other.",
+	}
 }
 
 func (s BrokerStatus) reachFinding() (f Finding) {
