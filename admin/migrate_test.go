@@ -220,7 +220,7 @@ func TestMigrateWarnsAndRefuses(t *testing.T) {
 		t.Errorf("warnings: %q", warnings)
 	}
 	c.broker("alone", 0, func(b *config.Broker) { b.Replication.Synchronous = true })
-	for want, to := range map[string][]string{"cannot take producers": {"alone"}, "at least one": nil, "named twice": {"old"}, `no broker named "nwe"`: {"new", "nwe"}} {
+	for want, to := range map[string][]string{"slave": {"alone"}, "at least one": nil, "named twice": {"old"}, `no broker named "nwe"`: {"new", "nwe"}} {
 		if result, err := c.Migrate(t.Context(), "old", to, admin.MigrateOptions{}); len(result.Changes) > 0 || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("to %q: %+v, %v", to, result, err)
 		}
