@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io/fs"
@@ -9,11 +8,13 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/apogee-mq/apogee/internal/config"
 	"github.com/apogee-mq/apogee/internal/node"
+	"github.com/apogee-mq/apogee/internal/store"
 )
 
 func must(t *testing.T, err error) {
@@ -96,9 +97,13 @@ func TestStoreCommands(t *testing.T) {
 		data[len(data)/2] ^= 1
 		return data
 	}
-	tear := func(data []byte) []byte {
-		return append(bytes.TrimRight(data, "\x00"), bytes.Repeat([]byte{0, 0, 0, 0, 0, 0, 0, 1}, 8)...)
-	}
+	opened, err := store.OpenOffline(original, "")
+	must(t, err)
+	end := opened.Extent().To
+	must(t, opened.Close())
+	base, err := strconv.ParseInt(strings.TrimSuffix(filepath.Base(file(original, "log/*.log", -1)), ".log"), 10, 64)
+	must(t, err)
+	tear := func(data []byte) []byte { return append(data[:end-base], "half of an entry"...) }
 
 	for name, c := range map[string]struct {
 		harm    func(dir string) error
