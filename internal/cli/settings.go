@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -70,16 +71,26 @@ func flagName(key string) string {
 	return key
 }
 
+// commonKeys are those that the help names, for a role that has them.
+var commonKeys = strings.Fields(`brokerClusterName brokerName bindAddress listenPort brokerIP1 advertisedPort namesrvAddr
+	storePathRootDir flushDiskType fileReservedTime autoCreateTopicEnable brokerRole brokerId
+	enableControllerMode controllerAddr enableControllerInNamesrv controllerDLegerPeers controllerDLegerSelfId controllerStorePath
+	httpAddr logFormat logLevel aclEnable authenticationEnabled clusterSecretFile tls.server.mode`)
+
 func settingsHelp(role config.Role) string {
 	const lineWidth = 80
 	var help strings.Builder
 	help.WriteString(`
 Settings:
   Give any key as a flag (--listenPort=PORT), as a variable (APOGEE_LISTEN_PORT)
-  or in the file; the first of these wins. docs/configuration.md explains each.
+  or in the file; the first of these wins. docs/configuration.md has them all.
+  The common ones:
 `)
 	column := lineWidth
 	for _, key := range role.Keys() {
+		if !slices.Contains(commonKeys, key) {
+			continue
+		}
 		if column+1+len(key) > lineWidth {
 			help.WriteString("\n ")
 			column = 1
