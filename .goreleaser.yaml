@@ -19,7 +19,7 @@ nfpms:
     description: |-
       Message cluster for Apache RocketMQ's clients
       One binary holds the name server, the broker and the tools to operate them.
-    maintainer: Apogee <apogee-mq@users.noreply.github.com>
+    maintainer: Apogee <maintainers@apogee.invalid>
     homepage: https://github.com/apogee-mq/apogee
     license: Apache-2.0
     section: net

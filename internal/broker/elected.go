@@ -28,9 +28,9 @@ const (
 // SlaveHost, so that the controller hears of its link.
 type elected struct {
 	*host
-	envoy  *envoy
-	config replica.Config
-	moves  chan handover
+	envoy       *envoy
+	replication replica.Config
+	moves       chan handover
 	// leaving waits until the name servers have this broker as a slave again.
 	leaving func()
 	// following is the epoch of the master that it is to follow.
@@ -38,7 +38,7 @@ type elected struct {
 }
 
 func newElected(h *host, config replica.Config) (*elected, error) {
-	e := &elected{host: h, envoy: newEnvoy(h), config: config, moves: make(chan handover), leaving: func() {}}
+	e := &elected{host: h, envoy: newEnvoy(h), replication: config, moves: make(chan handover), leaving: func() {}}
 	b, err := readBadge(h.config.Store.FS, h.config.Store.Dir)
 	if err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func newElected(h *host, config replica.Config) (*elected, error) {
 }
 
 func (e *elected) wear(b badge) error {
-	if err := b.write(e.host.config.Store.FS, e.host.config.Store.Dir); err != nil {
+	if err := b.write(e.config.Store.FS, e.config.Store.Dir); err != nil {
 		return err
 	}
 	e.envoy.note(func(own *ownFacts) { own.badge = b })
@@ -134,7 +134,7 @@ func (e *elected) follow(ctx context.Context, p part) {
 		return
 	}
 	e.following = p.epoch
-	config := e.config
+	config := e.replication
 	config.ID, config.MasterAddress, config.Epoch = p.id, p.master.ReplicationAddress, p.epoch
 	config.Run = func() string { return e.badge().run() }
 	e.envoy.note(func(own *ownFacts) { own.detached = time.Time{} })

@@ -97,9 +97,9 @@ func (e *elected) preside(ctx context.Context) (yielded bool) {
 
 func (e *elected) warnWithoutSpares() {
 	_, told := e.envoy.facts()
-	if replicas := len(told.record.Members); e.config.Synchronous && replicas <= e.config.MinInSync {
-		e.config.Logger.Warn("this group stops writing when one of its replicas is lost; add a replica, or a second group",
-			"replicas", replicas, "minInSyncReplicas", e.config.MinInSync)
+	if replicas := len(told.record.Members); e.replication.Synchronous && replicas <= e.replication.MinInSync {
+		e.replication.Logger.Warn("this group stops writing when one of its replicas is lost; add a replica, or a second group",
+			"replicas", replicas, "minInSyncReplicas", e.replication.MinInSync)
 	}
 }
 

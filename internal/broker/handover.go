@@ -117,7 +117,7 @@ func (e *elected) handOver(ctx context.Context, to int64) error {
 // resign returns once ctx has ended, or says why it has not.
 func (e *elected) resign(ctx context.Context, to int64) error {
 	st := e.Store()
-	if st.Flush(); e.config.SyncFlush {
+	if st.Flush(); e.replication.SyncFlush {
 		if err := st.Sync(); err != nil {
 			return err
 		}

@@ -31,6 +31,9 @@ func (p *Process) configure(changes Config, nameServers []*Process) error {
 	maps.Copy(config, p.config)
 	maps.Copy(config, changes)
 	maps.Copy(config, Config{"bindAddress": p.segment.IP(), "listenPort": strconv.Itoa(p.ports.main)})
+	if p.role == nameServerRole && p.command[0] == "java" {
+		config["scanAvailableNameSrv"] = "false" // or stock dials this machine's outer address
+	}
 	if p.role == brokerRole {
 		if len(nameServers) == 0 {
 			return errors.New("a broker needs at least one name server: without one, stock asks a public host")
