@@ -81,9 +81,7 @@ func valueOf(req *wire.Command, key string) []byte {
 
 func byRules(rules func(*caller, *wire.Command) error) need { return need{who: accounts, rules: rules} }
 
-func onCluster(wanted Action) need {
-	return byRules(func(c *caller, _ *wire.Command) error { return c.resource(Cluster, c.cluster, wanted) })
-}
+var readsCluster = byRules(func(c *caller, _ *wire.Command) error { return c.resource(Cluster, c.cluster, Get) })
 
 func onEvery(kind Kind, wanted Action) need {
 	return byRules(func(c *caller, _ *wire.Command) error { return c.resource(kind, nil, wanted) })

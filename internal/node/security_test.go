@@ -45,17 +45,16 @@ func withSecret(t *testing.T, letter string) string {
 	return "clusterSecretFile=" + saved(t, strings.Repeat(letter, 32))
 }
 
-func (p peer) as(name string, secret acl.Secret, code wire.Code, body string, fields ...string) *wire.Command {
+func (p peer) as(name string, secret acl.Secret, code wire.Code, fields ...string) *wire.Command {
 	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
 	defer cancel()
 	req := wire.NewRequest(code, fields...)
-	req.Body = []byte(body)
 	return must(p.conn.Call(ctx, acl.Sign(req, name, secret)))
 }
 
-func (p peer) asRoot(code wire.Code, body string, fields ...string) *wire.Command {
+func (p peer) asRoot(code wire.Code, fields ...string) *wire.Command {
 	p.t.Helper()
-	return p.expect(wire.Success, p.as("root", rootPassword, code, body, fields...))
+	return p.expect(wire.Success, p.as("root", rootPassword, code, fields...))
 }
 
 var oneQueue = []string{"topic", "orders", "readQueueNums", "1", "writeQueueNums", "1", "perm", "6"}
@@ -65,7 +64,7 @@ func TestStrangerCanNeitherCopyTheLogNorTakeARoute(t *testing.T) {
 	ns := startNameServer(t, secured...)
 	secured = append(secured, "namesrvAddr="+ns.Address)
 	master := startBroker(t, t.TempDir(), secured...)
-	dial(t, master.Address).asRoot(wire.PutTopic, "", oneQueue...)
+	dial(t, master.Address).asRoot(wire.PutTopic, oneQueue...)
 
 	asSlave := []string{"brokerId=2", "brokerRole=SLAVE", "haMasterAddress=" + master.ReplicationAddress, "namesrvAddr=" + ns.Address}
 	for complaint, settings := range map[string][]string{"this port is for the cluster's servers": nil, "cannot agree on the cluster's secret": {withSecret(t, "b")}} {
@@ -95,13 +94,13 @@ func TestStrangerCanNeitherCopyTheLogNorTakeARoute(t *testing.T) {
 	queue := []string{"consumerGroup", "billing", "topic", "orders", "queueId", "0", "commitOffset", "0"}
 	p = dial(t, slave.Address)
 	p.expect(wire.NoPermission, p.call(wire.CommitOffset, "", queue...))
-	p.expect(wire.Success, p.as("local", "local-secret", wire.CommitOffset, "", queue...))
+	p.expect(wire.Success, p.as("local", "local-secret", wire.CommitOffset, queue...))
 	p = dial(t, master.Address)
-	p.expect(wire.NoPermission, p.as("local", "local-secret", wire.CommitOffset, "", queue...))
-	if groups := p.asRoot(wire.AllGroups, ""); !strings.Contains(string(groups.Body), "billing") {
+	p.expect(wire.NoPermission, p.as("local", "local-secret", wire.CommitOffset, queue...))
+	if groups := p.asRoot(wire.AllGroups); !strings.Contains(string(groups.Body), "billing") {
 		t.Errorf("the commit did not reach the master: %s", groups.Body)
 	}
-	if dump := string(p.asRoot(wire.GetBrokerConfig, "").Body); strings.Contains(dump, rootPassword) || master.log.has(rootPassword) || master.log.has("without clusterSecretFile") {
+	if dump := string(p.asRoot(wire.GetBrokerConfig).Body); strings.Contains(dump, rootPassword) || master.log.has(rootPassword) || master.log.has("without clusterSecretFile") {
 		t.Errorf("the config or the log says too much:\n%s", dump)
 	}
 }
@@ -118,7 +117,7 @@ func TestControllerAnswersOnlyItsCluster(t *testing.T) {
 	for _, code := range []wire.Code{wire.RaftMessages, wire.IntroduceVoter, wire.ReportReplica, wire.GetSyncStateSets} {
 		p.expect(wire.NoPermission, p.call(code, "{}"))
 	}
-	p.asRoot(wire.GetController, "")
+	p.asRoot(wire.GetController)
 }
 
 func TestWithoutASecretTheBrokerSaysWhatStaysOpen(t *testing.T) {
@@ -132,10 +131,10 @@ func TestWithoutASecretTheBrokerSaysWhatStaysOpen(t *testing.T) {
 
 	save(t, file, "accounts:\n- accessKey: root\n  secretKey: [new-secret]\n")
 	eventually(t, "the broken line is named", func() bool { return b.log.has("file: line 3") })
-	p.asRoot(wire.PutTopic, "", oneQueue...)
+	p.asRoot(wire.PutTopic, oneQueue...)
 	save(t, file, "accounts:\n- accessKey: root\n  secretKey: new-secret\n  admin: true\n")
-	eventually(t, "the new key counts", func() bool { return p.as("root", "new-secret", wire.AllTopics, "").Code == wire.Success })
-	p.expect(wire.SystemError, p.as("root", rootPassword, wire.AllTopics, ""))
+	eventually(t, "the new key counts", func() bool { return p.as("root", "new-secret", wire.AllTopics).Code == wire.Success })
+	p.expect(wire.SystemError, p.as("root", rootPassword, wire.AllTopics))
 	if b.log.has("new-secret") {
 		t.Error("the log has the secret")
 	}

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	apogee "github.com/apogee-mq/apogee/client"
@@ -52,11 +53,37 @@ func securedCluster(t *testing.T, settings testbed.Config) (c *cluster, orders, 
 	c.nameServers, c.nameServerAddrs = []*testbed.Process{nameServer}, nameServer.Addr()
 	settings["messageDelayLevel"], settings["autoCreateTopicEnable"] = "1s", "false"
 	check(t, c.addBroker(t, settings))
-	c.admin = c.openIn(t, java5.process(t), signedBy(administrator, driver.Options{Role: driver.Admin})).Client
+	c.admin = c.openIn(t, warmProcess(t, java5), signedBy(administrator, driver.Options{Role: driver.Admin})).Client
 	for _, topic := range []string{"orders", "payroll"} {
 		check(t, c.admin.CreateTopic(c.brokers[0].Addr(), topic, 1))
 	}
 	return c, c.awaitRoute(t, "orders", 1)[0], c.awaitRoute(t, "payroll", 1)[0]
+}
+
+var tlsWarmUps sync.Map // of *driver.Process to *sync.Once
+
+// warmProcess returns a process that has loaded its signer and TLS, which on busy cores
+// takes a JVM longer than its timeouts.
+func warmProcess(t *testing.T, l *library) *driver.Process {
+	t.Helper()
+	p := l.process(t)
+	if once, _ := tlsWarmUps.LoadOrStore(p, new(sync.Once)); l != golang {
+		once.(*sync.Once).Do(func() {
+			c := sharedCluster(t)
+			queue, producer := c.newQueue(t), c.open(t, l, signedBy(administrator, driver.Options{Role: driver.Producer, TLS: true}))
+			within(t, 3*patience, "a first send over TLS", func() error {
+				_, err := producer.Send(driver.Sync, &queue, text(queue.Topic, "warm"))
+				return err
+			})
+		})
+	}
+	return p
+}
+
+// warmTerminal is the same for mqadmin.
+func (c *cluster) warmTerminal(t *testing.T, l *library) terminal {
+	_, _ = c.tryMqadmin(l, "clusterList") // it may time out
+	return terminal{t, c, l}
 }
 
 func version2() testbed.Config {
@@ -77,7 +104,7 @@ func failsWith(err error, words string) error {
 // after each library.
 func checkAccess(t *testing.T, c *cluster, orders, payroll driver.Queue, refusal wire.Code) {
 	eachOf(t, allEncodings, func(t *testing.T, l *library) {
-		open := func(options driver.Options) client { return c.openIn(t, l.process(t), options) }
+		open := func(options driver.Options) client { return c.openIn(t, warmProcess(t, l), options) }
 		producer := driver.Options{Role: driver.Producer, NoSendRetries: true}
 		wrongKey := signedBy("shop", producer)
 		wrongKey.SecretKey = "guess"
@@ -127,14 +154,14 @@ func TestACL1(t *testing.T) {
     topicPerms: [orders=PUB|SUB]
     groupPerms: [%s=SUB]
 `, administrator, secretOf(administrator), strings.Join(allowedGroups(), "=SUB, ")))})
-	terminal{t, c, java4}.shows("updateTopic -c DefaultCluster -t byTool", "success")
+	c.warmTerminal(t, java4).shows("updateTopic -c DefaultCluster -t byTool", "success")
 	checkAccess(t, c, orders, payroll, wire.SystemError)
 }
 
 func TestACL2(t *testing.T) {
 	t.Parallel()
 	c, orders, payroll := securedCluster(t, version2())
-	m := terminal{t, c, java5}
+	m := c.warmTerminal(t, java5)
 	m.shows("createUser -c DefaultCluster -u shop -p shop-secret", "success")
 	m.shows("createAcl -c DefaultCluster -s User:shop -r Topic:ord* -a Pub,Sub -i 127.0.0.0/8 -d Allow", "success")
 	m.shows("createAcl -c DefaultCluster -s User:shop -r Group:"+strings.Join(allowedGroups(), ",Group:")+" -a Sub -d Allow", "success")
@@ -142,9 +169,9 @@ func TestACL2(t *testing.T) {
 
 	for _, l := range javaLibraries {
 		t.Run(l.name+"-by-position", func(t *testing.T) {
-			producer := c.openIn(t, l.process(t), signedBy("shop", driver.Options{Role: driver.Transactor}))
+			producer := c.openIn(t, warmProcess(t, l), signedBy("shop", driver.Options{Role: driver.Transactor}))
 			id := producer.transact(t, text(orders.Topic, "decided"), driver.Commit)
-			finder := c.openIn(t, l.process(t), signedBy("shop", driver.Options{Role: driver.Admin}))
+			finder := c.openIn(t, warmProcess(t, l), signedBy("shop", driver.Options{Role: driver.Admin}))
 			eventually(t, "the committed message", func() error {
 				found, err := finder.FindByID(orders.Topic, id)
 				return errors.Join(err, differs(string(found.Body), "decided"))
@@ -161,7 +188,7 @@ func TestMqadminManagesUsers(t *testing.T) {
 	slave := maps.Clone(settings)
 	maps.Copy(slave, testbed.Config{"brokerName": "broker-a", "brokerId": "1", "brokerRole": "SLAVE"})
 	check(t, c.addBroker(t, slave))
-	m, a, b, slaveAddr := terminal{t, c, java5}, c.brokers[0].Addr(), c.brokers[1].Addr(), c.brokers[2].Addr()
+	m, a, b, slaveAddr := c.warmTerminal(t, java5), c.brokers[0].Addr(), c.brokers[1].Addr(), c.brokers[2].Addr()
 
 	m.shows("createUser -b "+a+" -u copied -p copied-secret -t Super", "success")
 	m.shows("createAcl -b "+a+" -s User:copied -r Topic:orders -a Get -d Deny", "success")
@@ -192,12 +219,12 @@ func TestEnforcedTLS(t *testing.T) {
 	check(t, c.brokers[0].Restart(t.Context()))
 	eachOf(t, allLibraries, func(t *testing.T, l *library) {
 		options := signedBy(administrator, driver.Options{Role: driver.Producer, NoSendRetries: true})
-		_, err := c.openIn(t, l.process(t), options).Send(driver.Sync, &orders, text(orders.Topic, "plain"))
+		_, err := c.openIn(t, warmProcess(t, l), options).Send(driver.Sync, &orders, text(orders.Topic, "plain"))
 		check(t, failsWith(err, "turn on TLS"))
 		options.TLS = true
-		c.openIn(t, l.process(t), options).send(t, &orders, text(orders.Topic, l.name, "TAGS", l.name))
+		c.openIn(t, warmProcess(t, l), options).send(t, &orders, text(orders.Topic, l.name, "TAGS", l.name))
 		options.Role, options.Topic, options.Tags = driver.Push, orders.Topic, l.name
-		c.openIn(t, l.process(t), options).expect(t, l.name)
+		c.openIn(t, warmProcess(t, l), options).expect(t, l.name)
 	})
 }
 
