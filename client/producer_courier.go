@@ -59,7 +59,13 @@ func (c *courier) deliver(b *batch, queues *sendQueues) {
 			continue
 		}
 
-		answer, err := c.attempt(b, target, deadline)
+		// Giving up on a silent broker may store the messages twice, so it takes another
+		// to turn to. One that is frozen leaves the routes, which ends the attempt.
+		giveUp := deadline
+		if soon := time.Now().Add(attemptTimeout); b.queue == nil && len(layout.masters) > len(tried)+1 && soon.Before(deadline) {
+			giveUp = soon
+		}
+		answer, err := c.attempt(b, target, giveUp)
 		if refusedWith(err, wire.SystemError, wire.NoTopic) {
 			faults++
 		}
@@ -99,7 +105,7 @@ func (c *courier) choose(b *batch, layout *layout, queues *sendQueues, tried []s
 func (c *courier) attempt(b *batch, target cluster.Target, deadline time.Time) (_ *wire.Command, err error) {
 	began := c.health.begin(target.Address)
 	defer func() { c.health.end(target.Address, began, err) }()
-	ctx, cancel := context.WithTimeout(context.Background(), min(deadline.Sub(began), attemptTimeout))
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
 	if b.announced {
 		if err := c.presence.Ensure(ctx, target.Address); err != nil {

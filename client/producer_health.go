@@ -59,7 +59,7 @@ func (h *health) end(address string, began time.Time, err error) {
 	s.unanswered--
 	switch {
 	case took > slowAnswer && (err == nil || errors.Is(err, context.DeadlineExceeded)):
-		s.avoidUntil = now.Add(slowPenalty * took)
+		s.avoidUntil = now.Add(slowPenalty * min(took, attemptTimeout))
 	case err != nil && !isFinal(err):
 		s.avoidUntil = now.Add(failurePenalty)
 	}

@@ -260,3 +260,12 @@ func TestBadInputIsRefusedBeforeSending(t *testing.T) {
 		t.Error("a request reached the broker")
 	}
 }
+
+func TestALoneSlowBrokerGetsAMessageOnce(t *testing.T) {
+	t.Parallel()
+	config := startNameServer(t)
+	b := startScripted(t, config, "a", 0, func(_, _ *wire.Command) { time.Sleep(3500 * time.Millisecond) })
+	if must(newProducer(t, config).Send(bounded(t), hello)); b.requests.Load() != 1 {
+		t.Errorf("it got %d copies", b.requests.Load())
+	}
+}

@@ -82,7 +82,7 @@ func (c *Cluster) LongPoll(ctx context.Context, address string, req *wire.Comman
 	if err != nil {
 		return nil, err
 	}
-	return conn.call(ctx, req)
+	return conn.Call(ctx, req)
 }
 
 // Route returns a topic's route, or an error that matches ErrNoTopic.

@@ -24,14 +24,8 @@ type Conn struct {
 // Done is closed when the connection is.
 func (c *Conn) Done() <-chan struct{} { return c.conn.Done() }
 
-// Call is [Cluster.Call] on this very connection.
+// Call is [Cluster.Call] on this very connection, with no time limit but ctx's.
 func (c *Conn) Call(ctx context.Context, req *wire.Command) (*wire.Command, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	return c.call(ctx, req)
-}
-
-func (c *Conn) call(ctx context.Context, req *wire.Command) (*wire.Command, error) {
 	resp, err := c.conn.Call(ctx, c.pool.sign(req))
 	switch {
 	case err != nil && c.pool.open.Err() != nil:

@@ -81,7 +81,8 @@ func (p *Presence) keep(ctx context.Context, address string) {
 	for backoff := (Backoff{}); ctx.Err() == nil; backoff.Wait(ctx, nil) {
 		conn, err := c.Connect(ctx, address)
 		for err == nil && !isClosed(conn.Done()) {
-			if err = p.greet(ctx, conn); err == nil {
+			// A broker that is only slow must not lose its connection.
+			if err = p.greet(ctx, conn, heartbeatInterval); err == nil {
 				backoff = Backoff{}
 				c.Report("broker", address, nil)
 				Sleep(ctx, heartbeatInterval, conn.Done())
@@ -98,7 +99,9 @@ func (p *Presence) keep(ctx context.Context, address string) {
 	}
 }
 
-func (p *Presence) greet(ctx context.Context, conn *Conn) error {
+func (p *Presence) greet(ctx context.Context, conn *Conn, patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	if _, err := conn.Call(ctx, p.member.Heartbeat); err != nil {
 		return err
 	}
@@ -114,7 +117,7 @@ func (p *Presence) Ensure(ctx context.Context, address string) error {
 	if last, _ := p.greeted.Load(address); err != nil || last == conn {
 		return err
 	}
-	return p.greet(ctx, conn)
+	return p.greet(ctx, conn, callTimeout)
 }
 
 // Close stops the heartbeats and says farewell on the open connections. Its answer
@@ -122,11 +125,13 @@ func (p *Presence) Ensure(ctx context.Context, address string) error {
 func (p *Presence) Close() {
 	p.stop()
 	p.running.Wait()
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+	defer cancel()
 	var farewells sync.WaitGroup
 	for listing := range p.wanted() {
 		if conn := p.routes.cluster.pool.connected(listing.Address); conn != nil {
 			// If this fails, the closing of the connection says the same.
-			farewells.Go(func() { _, _ = conn.Call(context.Background(), p.member.Farewell) })
+			farewells.Go(func() { _, _ = conn.Call(ctx, p.member.Farewell) })
 		}
 	}
 	farewells.Wait()
