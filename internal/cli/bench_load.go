@@ -18,9 +18,9 @@ import (
 
 const (
 	defaultBenchCount = 100_000
-	// A body starts with 8 bytes that name the run, and 8 with the time of sending.
-	benchMarkSize, benchHeadSize = 8, 16
-	maxBenchSize                 = 4 << 20
+	// A body starts with 8 bytes that name the run, 8 with the time of sending and 8 with its number.
+	benchMarkSize, benchNumberAt, benchHeadSize = 8, 16, 24
+	maxBenchSize                                = 4 << 20
 	// consumerPatience is how long the last messages may fail to come.
 	consumerPatience = 10 * time.Second
 )
@@ -131,6 +131,7 @@ func (r *benchRun) send(ctx context.Context, producer *client.Producer) error {
 			due = now
 		}
 		binary.BigEndian.PutUint64(r.body[benchMarkSize:], uint64(due))
+		binary.BigEndian.PutUint64(r.body[benchNumberAt:], uint64(i))
 		err := producer.SendAsync(context.WithoutCancel(ctx), client.Message{Topic: r.topic, Body: r.body}, func(_ client.Receipt, err error) {
 			if err == nil {
 				r.sent.pass(time.Since(r.start), due)
@@ -152,6 +153,7 @@ func (r *benchRun) fail(err error) {
 }
 
 func (r *benchRun) consume(ctx context.Context, consumer *client.Consumer, mark []byte) {
+	seen := map[uint64]uint64{} // a bit for each number, since a send that is retried may be stored twice
 	for {
 		deliveries, err := consumer.Poll(ctx, 1024)
 		if err != nil { // the run is over
@@ -159,10 +161,13 @@ func (r *benchRun) consume(ctx context.Context, consumer *client.Consumer, mark 
 		}
 		now := time.Since(r.start)
 		for _, d := range deliveries {
-			if len(d.Body) >= benchHeadSize && bytes.HasPrefix(d.Body, mark) {
+			if d.Ack(); len(d.Body) < benchHeadSize || !bytes.HasPrefix(d.Body, mark) {
+				continue
+			}
+			if n := binary.BigEndian.Uint64(d.Body[benchNumberAt:]); seen[n/64]&(1<<(n%64)) == 0 {
+				seen[n/64] |= 1 << (n % 64)
 				r.consumed.pass(now, time.Duration(binary.BigEndian.Uint64(d.Body[benchMarkSize:])))
 			}
-			d.Ack()
 		}
 	}
 }

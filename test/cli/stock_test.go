@@ -27,6 +27,8 @@ func TestCommandsOnStock(t *testing.T) {
 	for _, name := range []string{"broker-a", "broker-b"} {
 		broker, err := stock.NewBroker(filepath.Join(dir, name), testbed.Config{
 			"brokerName": name, "messageDelayLevel": delayLevels, "mappedFileSizeCommitLog": "33554432", "brokerFastFailureEnable": "false",
+			// A heartbeat that stock handles after its connection has closed leaves a member behind, for this long.
+			"channelExpiredTimeout": "25000",
 		}, nameServer)
 		check(err)
 		t.Cleanup(broker.Close)
