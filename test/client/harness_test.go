@@ -55,8 +55,9 @@ func atExit(task func()) {
 }
 
 func TestMain(m *testing.M) {
-	// Scenarios mostly wait, so more of them than cores can run at once.
-	os.Args = slices.Insert(os.Args, 1, "-test.parallel=16")
+	// Scenarios mostly wait, so more of them than cores can run at once. Many more would
+	// keep a cold stock broker from answering in time, and sends would be repeated.
+	os.Args = slices.Insert(os.Args, 1, "-test.parallel=4")
 	code := m.Run()
 	for _, task := range slices.Backward(exitTasks) {
 		task()
