@@ -53,6 +53,6 @@ func makePlan(target, source store.Summary) (plan, error) {
 	}
 	p := plan{keep: common(target, source)}
 	damageAhead := slices.ContainsFunc(source.Damaged, func(r store.Range) bool { return r.To > p.keep })
-	p.copy = target.ID != source.ID || p.keep < source.Start || p.keep < target.Start || damageAhead
+	p.copy = target.ID != source.ID || p.keep < source.Start-source.Spare || p.keep < target.Start || damageAhead
 	return p, nil
 }

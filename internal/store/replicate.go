@@ -13,8 +13,10 @@ import (
 type Summary struct {
 	ID ID `json:"id"`
 	// Start and End bound the retained log. End is 0 for an empty store.
-	Start   int64   `json:"start"`
-	End     int64   `json:"end"`
+	Start int64 `json:"start"`
+	End   int64 `json:"end"`
+	// Spare is how much before Start is still in files, since no snapshot covers it yet.
+	Spare   int64   `json:"spare"`
 	Epochs  []Epoch `json:"epochs"`
 	Slaves  []int64 `json:"slaves"`
 	Damaged []Range `json:"damaged"`
@@ -35,6 +37,7 @@ func (s *Store) Summary() Summary {
 		shape := m.history.clone()
 		summary.Start, summary.End, summary.Epochs, summary.Slaves = shape.start(), end, shape.Epochs, shape.Slaves
 	})
+	summary.Spare = max(summary.Start-s.log.Start(), 0)
 	summary.Damaged, _ = s.Damage()
 	s.Flush()
 	return summary
