@@ -94,7 +94,7 @@ func (t trail) fate(m Message) Fate {
 }
 
 func (t trail) judge(m Message) (FateState, string) {
-	failures := func(copy Message) string { return "failed " + count(int64(copy.Retries), "time") }
+	failures := func(last Message) string { return "failed " + count(int64(last.Retries), "time") }
 	if t.timer != nil {
 		return Retrying, fmt.Sprintf("%s; the next attempt is at %s", failures(t.timer.Message), t.timer.Due.Format("15:04:05"))
 	}

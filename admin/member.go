@@ -109,7 +109,7 @@ func (member Member) report(ctx context.Context, group string) (*MemberReport, e
 	for key, state := range info.Queues {
 		var q wire.Queue
 		var held struct {
-			Dropped bool `json:"droped"` //nolint:misspell // as RocketMQ spells it
+			Dropped bool `json:"droped"` // as RocketMQ spells it
 		}
 		if err := errors.Join(wire.Unmarshal([]byte(key), &q), json.Unmarshal(state, &held)); err != nil {
 			return nil, err

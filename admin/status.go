@@ -61,7 +61,7 @@ func (c *Client) statusOf(ctx context.Context, brokers []Broker) []BrokerStatus 
 		s := BrokerStatus{Cluster: b.Cluster, Name: b.Name, ID: b.ID, Address: b.Address}
 		if s.state, s.failure = c.inspect(ctx, b.Address); s.failure != nil {
 			s.State, s.Problems = "unreachable", []string{s.failure.Error()}
-			return s, nil
+			return s, nil //nolint:nilerr // the status holds the failure
 		}
 		s.describe(s.state)
 		if s.state.State != wire.Recovering { // which serves nothing else

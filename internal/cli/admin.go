@@ -46,11 +46,11 @@ func openAdmin(connect func() (connection, error)) (*admin.Client, error) {
 }
 
 // showing prints a result, even one that lacks some brokers, and then returns err.
-func showing(err error, print func() error) error {
+func showing(err error, output func() error) error {
 	if err != nil && !errors.Is(err, admin.ErrPartial) {
 		return err
 	}
-	return errors.Join(print(), err)
+	return errors.Join(output(), err)
 }
 
 // doToEach stops at the first failure, and shows the names that are done.

@@ -125,7 +125,7 @@ func (r *benchRun) send(ctx context.Context, producer *client.Producer) error {
 		window <- struct{}{}
 		now := time.Since(r.start)
 		if ctx.Err() != nil || r.duration > 0 && now >= r.duration || r.failed.Load() > 0 && r.sent.latencies.count.Load() == 0 {
-			return nil
+			return nil //nolint:nilerr // an interrupt ends the run, which is then reported
 		}
 		if r.rate == 0 {
 			due = now
