@@ -19,8 +19,9 @@ func devCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dev",
 		Short: "Run a whole cluster on this machine, with no config",
-		Long: `Run a name server and brokers in one process, on loopback. Topics and groups are
-created on first use. Without --data, everything is deleted when the process stops.`,
+		Long: `Run a name server and brokers in one process, on loopback, with the web console.
+Topics and groups are created on first use. Without --data, everything is deleted when the
+process stops.`,
 		Example: `  apogee dev
   apogee dev --masters 2 --slaves 1 --sync
   apogee dev --masters 1 --slaves 2 --failover
@@ -34,6 +35,7 @@ created on first use. Without --data, everything is deleted when the process sto
 	cmd.Flags().IntVar(&dev.Slaves, "slaves", 0, "the `number` of slaves in each group")
 	cmd.Flags().BoolVar(&dev.Sync, "sync", false, "acknowledge a message only once a slave has it too")
 	cmd.Flags().BoolVar(&dev.Failover, "failover", false, "run a controller, which replaces a dead master with a slave; implies --sync")
+	consoleAddress := cmd.Flags().String("http", defaultConsole, "serve the web console on this `host:port`, or say "+noConsole+"; a free port stands in for the default if that is taken, or if --namesrv-port is changed")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if dev.Masters < 1 {
@@ -55,9 +57,22 @@ created on first use. Without --data, everything is deleted when the process sto
 		if err != nil {
 			return err
 		}
-		printWelcome(cmd.OutOrStdout(), cluster, dev.Dir+note)
-		err = attendDev(cmd, cluster, &level)
-		return errors.Join(err, cluster.Close())
+		defer func() { err = errors.Join(err, cluster.Close()) }()
+		chosen := cmd.Flags().Changed("http")
+		if !chosen && cluster.NameServerAddr() != defaultNameServer { // one of several clusters
+			*consoleAddress = freeConsole
+		}
+		web, err := startDevConsole(*consoleAddress, chosen, cluster.NameServerAddr(), dev.Logger)
+		if err != nil {
+			return err
+		}
+		consoleURL := ""
+		if web != nil {
+			defer web.Close()
+			consoleURL = web.URL
+		}
+		printWelcome(cmd.OutOrStdout(), cluster, consoleURL, dev.Dir+note)
+		return attendDev(cmd, cluster, &level)
 	}
 	return cmd
 }
@@ -87,7 +102,7 @@ func attendDev(cmd *cobra.Command, cluster *node.Cluster, level *slog.LevelVar) 
 	}
 }
 
-func printWelcome(out io.Writer, cluster *node.Cluster, data string) {
+func printWelcome(out io.Writer, cluster *node.Cluster, consoleURL, data string) {
 	var servers, flag string
 	if address := cluster.ControllerAddr(); address != "" {
 		servers = fmt.Sprintf("  Controller   %s\n", address)
@@ -98,6 +113,9 @@ func printWelcome(out io.Writer, cluster *node.Cluster, data string) {
 			role = "master"
 		}
 		servers += fmt.Sprintf("  Broker       %s (%s, %s)\n", b.Address, b.Group, role)
+	}
+	if consoleURL != "" {
+		servers += fmt.Sprintf("  Console      %s\n", consoleURL)
 	}
 	if cluster.NameServerAddr() != defaultNameServer {
 		flag = " -n " + cluster.NameServerAddr()

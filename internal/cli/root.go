@@ -44,7 +44,7 @@ func rootCommand() *cobra.Command {
 	})
 	addSection(root, "Run servers:", devCommand(), nameServerCommand(), brokerCommand())
 	addSection(root, "Send and read:", sendCommand(), consumeCommand(), messageCommand(), deadLetterCommand(), pendingCommand())
-	addSection(root, "Operate a cluster:", clusterCommand(), doctorCommand(), topicCommand(), groupCommand(), producersCommand(), benchCommand(), migrateCommand())
+	addSection(root, "Operate a cluster:", clusterCommand(), doctorCommand(), consoleCommand(), topicCommand(), groupCommand(), producersCommand(), benchCommand(), migrateCommand())
 	addSection(root, "Check files:", configCommand(), storeCommand())
 	root.AddCommand(versionCommand())
 	return root

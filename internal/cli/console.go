@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/apogee-mq/apogee/internal/console"
+	"github.com/apogee-mq/apogee/internal/console/login"
+)
+
+const defaultConsole = "127.0.0.1:8080"
+
+func consoleCommand() *cobra.Command {
+	var config console.Config
+	var usersFile, certFile, keyFile string
+	cmd := &cobra.Command{
+		Use:   "console",
+		Short: "Serve the web console for a cluster",
+		Long: `Serve a live picture of a cluster, its topics, groups and messages, with the daily
+changes: redrive, offset reset, drain and handover.
+
+On loopback it needs no login. On any other address it needs --users, and should have
+--https-cert. Every user can do all that the console's own access key allows.`,
+		Example: `  apogee console -n '10.0.0.1:9876;10.0.0.2:9876'
+  apogee console passwd alice >> users
+  apogee console --http :8443 --users users --https-cert cert.pem --https-key key.pem`,
+		Args: argsAsInUse,
+	}
+	connect := addConnectionFlags(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&config.Address, "http", defaultConsole, "listen on this `host:port`; port 0 picks a free one")
+	flags.StringVar(&usersFile, "users", "", "require a login as one of the users in this htpasswd `FILE`")
+	flags.StringArrayVar(&config.Hosts, "host", nil, "a DNS `name` that browsers reach it by, beside the certificate's; may be repeated")
+	flags.StringVar(&certFile, "https-cert", "", "serve HTTPS with the certificate in this PEM `FILE`")
+	flags.StringVar(&keyFile, "https-key", "", "that certificate's private key, in a PEM `FILE`")
+	cmd.MarkFlagsRequiredTogether("https-cert", "https-key")
+	cmd.AddCommand(passwordCommand())
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if config.Cluster, err = clientConfig(cmd, connect, true); err != nil {
+			return err
+		}
+		if flags.Changed("users") {
+			if config.Users, err = readUsers(usersFile); err != nil {
+				return err
+			}
+		}
+		if flags.Changed("https-cert") {
+			pair, err := readKeyPair("--https", certFile, keyFile)
+			if err != nil {
+				return err
+			}
+			config.Certificate = &pair
+		}
+		config.Logger = config.Cluster.Logger
+		return serveConsole(cmd, config)
+	}
+	return cmd
+}
+
+func serveConsole(cmd *cobra.Command, config console.Config) error {
+	web, err := console.Start(config)
+	if errors.Is(err, console.ErrNeedsUsers) {
+		return fmt.Errorf("%w; make a file with 'apogee console passwd NAME >> users', and give --users users", err)
+	} else if err != nil {
+		return fmt.Errorf("the console cannot start on --http %s: %w", config.Address, err)
+	}
+	defer web.Close()
+	if !web.Loopback && config.Certificate == nil {
+		config.Logger.Warn("passwords and messages cross the network in the clear; give --https-cert and --https-key, or put an HTTPS proxy in front")
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "The console is at %s. Press Ctrl-C to stop it.\n", web.URL)
+	<-cmd.Context().Done()
+	return nil
+}
+
+func readUsers(path string) (login.Users, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("--users: %w", err)
+	}
+	users, err := login.ParseUsers(string(text))
+	if err != nil {
+		return nil, fmt.Errorf("--users %s: %w", path, err)
+	}
+	return users, nil
+}
+
+func passwordCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "passwd NAME",
+		Short: "Print a line for the console's file of users",
+		Long: `Ask for a password, and print NAME with its bcrypt hash, as 'htpasswd -nB' does.
+Without a terminal, the password is the first line of standard input.`,
+		Example: `  apogee console passwd alice >> users
+  apogee console passwd alice < password.txt >> users`,
+		Args: argsAsInUse,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			password, err := readPassword(cmd)
+			if err != nil {
+				return err
+			}
+			line, err := login.Line(args[0], password)
+			if err == nil {
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), line)
+			}
+			return err
+		},
+	}
+}
+
+func readPassword(cmd *cobra.Command) (string, error) {
+	if !isTerminal(cmd.InOrStdin()) {
+		lines := bufio.NewScanner(cmd.InOrStdin())
+		lines.Scan()
+		return strings.TrimPrefix(lines.Text(), "\ufeff"), lines.Err()
+	}
+	first, err := askUnseen(cmd, "Password: ")
+	if err != nil {
+		return "", err
+	}
+	second, err := askUnseen(cmd, "Once more: ")
+	if err == nil && first != second {
+		err = errors.New("the two passwords differ")
+	}
+	return first, err
+}
+
+// askUnseen reads in raw mode, where Ctrl-C ends the read and so cannot leave echo off.
+func askUnseen(cmd *cobra.Command, prompt string) (string, error) {
+	keyboard := cmd.InOrStdin().(*os.File)
+	before, err := term.MakeRaw(int(keyboard.Fd()))
+	if err != nil {
+		return "", err
+	}
+	answer, err := term.NewTerminal(struct {
+		io.Reader
+		io.Writer
+	}{keyboard, cmd.ErrOrStderr()}, "").ReadPassword(prompt)
+	if errors.Is(err, io.EOF) {
+		err = errors.New("interrupted")
+	}
+	return answer, errors.Join(err, term.Restore(int(keyboard.Fd()), before))
+}

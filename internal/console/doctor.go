@@ -1,0 +1,34 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+
+	"github.com/apogee-mq/apogee/admin"
+)
+
+func (s *sampler) doctorPage(ctx context.Context, form url.Values) (view, error) {
+	return view{Template: "doctor", Section: "/doctor", Title: phrase("Doctor"), Live: true, Data: paginate(s.watch(ctx).Findings, form)}, nil
+}
+
+// findingTitles say in either language what the doctor's English sentences are about.
+var findingTitles = map[admin.FindingKind]phrase{
+	admin.NameServerDown:           phrase("A name server does not answer"),
+	admin.NameServersDisagree:      phrase("Name servers disagree"),
+	admin.NoBrokers:                phrase("No broker is registered"),
+	admin.UnreachableBroker:        phrase("A broker cannot be reached"),
+	admin.NoMaster:                 phrase("A broker group has no master"),
+	admin.NoSyncSlave:              phrase("A synchronous master has no slave in sync"),
+	admin.LaggingReplica:           phrase("A slave is behind"),
+	admin.BrokerProblem:            phrase("A broker reports a problem"),
+	admin.FillingDisk:              phrase("A disk is filling up"),
+	admin.PartialTopic:             phrase("A topic is missing from some masters"),
+	admin.SkewedSends:              phrase("Sends pile up on some masters"),
+	admin.UnreadQueues:             phrase("Nobody reads some queues"),
+	admin.ConflictingSubscriptions: phrase("Members of a group subscribe differently"),
+	admin.DuplicateClientID:        phrase("Two clients share an id"),
+	admin.IncompleteExamination:    phrase("The examination is incomplete"),
+}
+
+func describeFinding(kind admin.FindingKind) phrase { return cmp.Or(findingTitles[kind], phrase(kind)) }

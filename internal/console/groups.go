@@ -1,0 +1,56 @@
+package console
+
+import (
+	"context"
+	"net/url"
+
+	"github.com/apogee-mq/apogee/admin"
+)
+
+type groupPages struct {
+	sampler *sampler
+	cluster *admin.Client
+}
+
+var groupMeasures = map[string]func(admin.Group) float64{
+	"lag":     func(g admin.Group) float64 { return float64(g.Lag) },
+	"rate":    func(g admin.Group) float64 { return g.ReadRate },
+	"members": func(g admin.Group) float64 { return float64(len(g.Members)) },
+	"dead":    func(g admin.Group) float64 { return float64(g.DeadLetters) },
+}
+
+func (p groupPages) list(ctx context.Context, form url.Values) (view, error) {
+	t := table[admin.Group]{listing: search(p.sampler.watch(ctx).Groups, form, func(g admin.Group) string { return g.Name }, groupMeasures)}
+	for _, group := range t.Rows {
+		t.Trends = append(t.Trends, p.sampler.graph("", group.Name, groupLag))
+	}
+	return view{Template: "groups", Section: "/groups", Title: phrase("Consumer groups"), Live: true, Data: t}, nil
+}
+
+type groupDetail struct {
+	admin.Group
+	Graphs   []graph
+	Findings []admin.Finding
+	Lags     listing[admin.QueueLag]
+}
+
+func (p groupPages) one(ctx context.Context, form url.Values) (_ view, err error) {
+	seen, name := p.sampler.watch(ctx), field(form, "name")
+	group, sampled := seen.group(name)
+	if !sampled {
+		if group, err = p.cluster.Group(ctx, name); failed(err) {
+			return view{Section: "/groups"}, err
+		}
+	}
+	d := groupDetail{
+		Group:    group,
+		Findings: firstFew(seen.findingsOn(func(f admin.Finding) bool { return f.Group == name })),
+		Lags:     search(group.Queues, form, func(q admin.QueueLag) string { return q.Topic }, queueMeasures),
+	}
+	if sampled && !group.Broadcasting {
+		d.Graphs = []graph{p.sampler.graph(phrase("Messages waiting"), name, groupLag), p.sampler.graph(phrase("Messages a second"), name, groupRead)}
+	}
+	return view{Template: "group", Section: "/groups", Title: phrase("Consumer group"), Name: name, Live: sampled, Data: d}, err
+}
+
+var queueMeasures = map[string]func(admin.QueueLag) float64{"lag": func(q admin.QueueLag) float64 { return float64(q.Lag) }}

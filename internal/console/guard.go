@@ -1,0 +1,69 @@
+package console
+
+import (
+	"crypto/x509"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+// guard keeps other sites from reading the console, changing the cluster through it, or framing it.
+func guard(hosts hostList, next http.Handler) http.Handler {
+	next = http.NewCrossOriginProtection().Handler(next)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		header := w.Header()
+		header.Set("Content-Security-Policy", contentPolicy)
+		header.Set("X-Content-Type-Options", "nosniff")
+		header.Set("Referrer-Policy", "same-origin")
+		header.Set("Cross-Origin-Resource-Policy", "same-origin")
+		header.Set("Cache-Control", "no-store")
+		if host := hostOf(r.Host); !hosts.allows(host) {
+			http.Error(w, fmt.Sprintf("This console does not answer to the name %.255q. Open it by its address, or run 'apogee console' with --users and --host.", host),
+				http.StatusMisdirectedRequest)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// hostList stops DNS rebinding, in which another site points its own name at the console.
+// An IP address cannot be pointed elsewhere, so it needs no listing.
+type hostList struct {
+	names        []string
+	certificate  *x509.Certificate
+	loopbackOnly bool
+}
+
+func newHostList(config Config) (hostList, error) {
+	list := hostList{names: []string{"localhost"}, loopbackOnly: config.Users == nil}
+	if own := hostOf(config.Address); own != "" {
+		list.names = append(list.names, own)
+	}
+	for _, name := range config.Hosts {
+		if name = strings.TrimSpace(name); hostOf(name) == "" || strings.ContainsAny(name, "/* ") {
+			return list, fmt.Errorf("the host %q is not a plain name such as mq.example.com", name)
+		}
+		list.names = append(list.names, hostOf(name))
+	}
+	if config.Certificate != nil && !list.loopbackOnly {
+		list.certificate = config.Certificate.Leaf
+	}
+	return list, nil
+}
+
+func (l hostList) allows(host string) bool {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return ip.IsLoopback() || !l.loopbackOnly
+	}
+	return slices.Contains(l.names, host) || l.certificate != nil && l.certificate.VerifyHostname(host) == nil
+}
+
+func hostOf(hostPort string) string {
+	return strings.TrimSuffix(strings.ToLower((&url.URL{Host: hostPort}).Hostname()), ".")
+}

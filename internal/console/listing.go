@@ -1,0 +1,66 @@
+package console
+
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const pageSize = 50
+
+// listing is one page of a long table. The parameters q, sort and page choose it.
+type listing[T any] struct {
+	Rows        []T
+	Total       int
+	Page, Pages int
+	Query, Sort string
+	form        url.Values
+}
+
+// paginate leaves rows as they are.
+func paginate[T any](rows []T, form url.Values) listing[T] {
+	l := listing[T]{Total: len(rows), Pages: max((len(rows)+pageSize-1)/pageSize, 1), Query: field(form, "q"), Sort: form.Get("sort"), form: form}
+	page, _ := strconv.Atoi(form.Get("page")) // anything else is the first
+	l.Page = min(max(page, 1), l.Pages)
+	l.Rows = rows[(l.Page-1)*pageSize : min(l.Page*pageSize, len(rows))]
+	return l
+}
+
+// search filters rows by name, and puts first those with the most of the chosen measure.
+func search[T any](rows []T, form url.Values, nameOf func(T) string, measures map[string]func(T) float64) listing[T] {
+	wanted := strings.ToLower(field(form, "q"))
+	rows = slices.DeleteFunc(slices.Clone(rows), func(row T) bool { return !strings.Contains(strings.ToLower(nameOf(row)), wanted) })
+	if measure := measures[form.Get("sort")]; measure != nil {
+		rows = greatestFirst(rows, measure)
+	}
+	return paginate(rows, form)
+}
+
+func greatestFirst[T any](rows []T, measure func(T) float64) []T {
+	return slices.SortedStableFunc(slices.Values(rows), func(a, b T) int { return cmp.Compare(measure(b), measure(a)) })
+}
+
+func (l listing[T]) with(sort string, page int) string {
+	query := maps.Clone(l.form)
+	query.Del("done")
+	query.Set("sort", sort)
+	query.Set("page", strconv.Itoa(page))
+	return "?" + query.Encode()
+}
+
+// Turn is the link to a page nearby.
+func (l listing[T]) Turn(pages int) string { return l.with(l.Sort, l.Page+pages) }
+
+// heading is a column's title, which sorts by it.
+type heading struct {
+	Label, Link    string
+	Chosen, Number bool
+}
+
+// Heading returns that of a measure or, for "", of the name.
+func (l listing[T]) Heading(sort, label string) heading {
+	return heading{label, l.with(sort, 1), sort == l.Sort, sort != ""}
+}

@@ -1,0 +1,132 @@
+package console
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/apogee-mq/apogee/admin"
+	"github.com/apogee-mq/apogee/client"
+)
+
+const (
+	previewBytes   = 160
+	shownText      = 64 << 10
+	shownBinary    = 4 << 10
+	maxSuggestions = 2000
+)
+
+type messagePages struct {
+	sampler    *sampler
+	cluster    *admin.Client
+	connection client.Config
+}
+
+// messageRow is a message in a table, without its body.
+type messageRow struct {
+	admin.Message
+	Preview string
+	Size    int64
+}
+
+func rowOf(m admin.Message) messageRow {
+	row := messageRow{Message: m, Size: int64(len(m.Body))}
+	if row.Body = nil; utf8.Valid(m.Body) {
+		row.Preview = textStart(m.Body, previewBytes)
+	}
+	return row
+}
+
+// textStart cuts UTF-8 between characters.
+func textStart(text []byte, most int) string {
+	if len(text) <= most {
+		return string(text)
+	}
+	return strings.ToValidUTF8(string(text[:most]), "") + "…"
+}
+
+// topicNames are what a form suggests. Any other may be typed.
+func (p messagePages) topicNames(ctx context.Context) (names []string) {
+	topics := p.sampler.watch(ctx).Topics
+	for _, t := range topics[:min(len(topics), maxSuggestions)] {
+		names = append(names, t.Name)
+	}
+	return names
+}
+
+type searchPage struct {
+	Form     url.Values
+	Topics   []string
+	Searched bool
+	Found    []messageRow
+	More     bool
+}
+
+func (p messagePages) search(ctx context.Context, form url.Values) (view, error) {
+	page := &searchPage{Form: form, Topics: p.topicNames(ctx)}
+	v := view{Template: "messages", Section: "/messages", Title: phrase("Messages"), Data: page}
+	q := admin.Query{Topic: field(form, "topic"), Key: field(form, "key"), Tag: field(form, "tag"), Limit: pageSize}
+	if id := field(form, "id"); id != "" {
+		m, err := p.cluster.Message(ctx, q.Topic, id)
+		if !failed(err) {
+			page.Searched, page.Found = true, []messageRow{rowOf(m)}
+		}
+		return v, err
+	}
+	if !form.Has("topic") {
+		return v, nil
+	}
+	if q.Topic == "" {
+		return v, invalid("Name a topic, or a message id.")
+	}
+	var fromErr, toErr error
+	q.From, fromErr = timeField(form, "from")
+	q.To, toErr = timeField(form, "until")
+	if err := errors.Join(fromErr, toErr); err != nil {
+		return v, err
+	}
+	if !q.To.IsZero() {
+		q.To = q.To.Add(time.Second - time.Millisecond) // all of the second that the table shows
+	}
+	found, err := p.cluster.Search(ctx, q)
+	for _, m := range slices.Backward(found) {
+		page.Found = append(page.Found, rowOf(m))
+	}
+	page.Searched, page.More = !failed(err), len(found) == pageSize
+	return v, err
+}
+
+type messageDetail struct {
+	messageRow
+	Text        string
+	Binary, Cut bool
+	Fates       []admin.Fate
+}
+
+func (p messagePages) one(ctx context.Context, form url.Values) (view, error) {
+	m, err := p.cluster.Message(ctx, field(form, "topic"), field(form, "id"))
+	if failed(err) {
+		return view{Section: "/messages"}, err
+	}
+	d := messageDetail{messageRow: rowOf(m), Binary: !utf8.Valid(m.Body)}
+	if d.Binary {
+		d.Text, d.Cut = hex.Dump(m.Body[:min(len(m.Body), shownBinary)]), len(m.Body) > shownBinary
+	} else {
+		d.Text, d.Cut = textStart(m.Body, shownText), len(m.Body) > shownText
+	}
+	d.Fates, err = p.cluster.Fates(ctx, m)
+	return view{Template: "message", Section: "/messages", Title: phrase("Message"), Name: m.ID, Data: d}, err
+}
+
+func (p messagePages) body(ctx context.Context, form url.Values) (view, error) {
+	m, err := p.cluster.Message(ctx, field(form, "topic"), field(form, "id"))
+	if failed(err) {
+		return view{Section: "/messages"}, err
+	}
+	return view{download: append([]byte{}, m.Body...)}, nil
+}

@@ -1,0 +1,82 @@
+package console
+
+import (
+	"context"
+	"net/url"
+	"slices"
+
+	"github.com/apogee-mq/apogee/admin"
+)
+
+const (
+	masterID = 0
+	// fewRows is how many of a long list the overview and the side lists show.
+	fewRows = 5
+)
+
+// brokerGroup is a master, if there is one, and its slaves.
+type brokerGroup struct {
+	Name, Cluster string
+	Replicas      []replica
+}
+
+type replica struct {
+	admin.BrokerStatus
+	// MissingFrom lists the name servers that lack it.
+	MissingFrom []string
+}
+
+// Synced reports whether a slave's master counts it as caught up.
+func (r replica) Synced() bool { return r.InSync != nil && *r.InSync }
+
+func brokerGroupsOf(p admin.Picture) (groups []brokerGroup) {
+	for _, b := range p.Brokers {
+		if n := len(groups); n == 0 || groups[n-1].Name != b.Name {
+			groups = append(groups, brokerGroup{Name: b.Name, Cluster: b.Cluster})
+		}
+		r := replica{BrokerStatus: b}
+		for _, server := range p.NameServers {
+			if slices.ContainsFunc(server.Lacks, func(lacked admin.Broker) bool { return lacked.Address == b.Address }) {
+				r.MissingFrom = append(r.MissingFrom, server.Address)
+			}
+		}
+		last := &groups[len(groups)-1]
+		last.Replicas = append(last.Replicas, r)
+	}
+	return groups
+}
+
+// HasMaster reports whether the routes have one.
+func (g brokerGroup) HasMaster() bool { return len(g.Replicas) > 0 && g.Replicas[0].ID == masterID }
+
+// Slaves returns the replicas but the master.
+func (g brokerGroup) Slaves() []replica {
+	if g.HasMaster() {
+		return g.Replicas[1:]
+	}
+	return g.Replicas
+}
+
+type overview struct {
+	Graphs       []graph
+	BrokerGroups []brokerGroup
+	Findings     []admin.Finding
+	Busiest      []admin.Topic
+	Furthest     []admin.Group
+}
+
+func (s *sampler) overviewPage(ctx context.Context, _ url.Values) (view, error) {
+	seen := s.watch(ctx)
+	return view{Template: "overview", Section: "/", Title: phrase("Cluster"), Live: true, Data: overview{
+		Graphs: []graph{
+			s.graph(phrase("Messages a second"), "", clusterSent, clusterRead),
+			s.graph(phrase("Messages waiting"), "", clusterLag),
+		},
+		BrokerGroups: brokerGroupsOf(seen.Picture),
+		Findings:     firstFew(seen.Findings),
+		Busiest:      firstFew(greatestFirst(seen.Topics, topicMeasures["rate"])),
+		Furthest:     firstFew(greatestFirst(seen.Groups, groupMeasures["lag"])),
+	}}, nil
+}
+
+func firstFew[T any](all []T) []T { return all[:min(len(all), fewRows)] }
