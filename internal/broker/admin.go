@@ -14,10 +14,10 @@ import (
 func toolHandlers(ctx context.Context, c Config, d *data, members *group.Members, routes routeWaiter, status func() wire.BrokerStatus) handlers {
 	all, slow := handlers{}, errands{ctx, make(chan struct{}, maxErrands)}
 	for _, family := range []handlers{
-		topicAdmin{c, d, routes}.handlers(),
+		topicAdmin{ctx, c, d, routes}.handlers(),
 		groupAdmin{d, members}.handlers(),
-		statsAdmin{c.Identity, d}.handlers(),
-		(&runtimeAdmin{config: c, data: d, status: status, started: time.Now()}).handlers(),
+		statsAdmin{ctx, c.Identity, d}.handlers(),
+		runtimeAdmin{config: c, data: d, status: status, started: time.Now(), ctx: ctx, oldest: &oldestMessage{in: d.store}}.handlers(),
 		relay{finder{d, c.Identity.StoreHost}, c.Identity.Name, members, slow}.handlers(),
 		(&storeAdmin{data: d, members: members, stop: ctx.Done()}).handlers(),
 		replicationAdmin{status, slow}.handlers(),
@@ -25,6 +25,15 @@ func toolHandlers(ctx context.Context, c Config, d *data, members *group.Members
 		maps.Copy(all, family)
 	}
 	return all
+}
+
+// interrupted ends work that reads the disk for each of many queues, since a handover
+// or a stop waits for it.
+func interrupted(ctx context.Context) error {
+	if ctx.Err() != nil {
+		return wire.Errorf(wire.Unavailable, "the broker is stopping, or changing its role; try again")
+	}
+	return nil
 }
 
 const maxErrands = 256

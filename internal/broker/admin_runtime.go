@@ -2,9 +2,9 @@ package broker
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/broker/stats"
@@ -29,13 +29,11 @@ type runtimeAdmin struct {
 	data    *data
 	status  func() wire.BrokerStatus
 	started time.Time
-
-	mu            sync.Mutex
-	earliest      int64 // store time; 0 while no message is known
-	earliestSince int64 // the start of the log when that was found
+	ctx     context.Context
+	oldest  *oldestMessage
 }
 
-func (h *runtimeAdmin) handlers() handlers { return handlers{wire.RuntimeInfo: h.info} }
+func (h runtimeAdmin) handlers() handlers { return handlers{wire.RuntimeInfo: h.info} }
 
 // figures is the table that answers RuntimeInfo.
 type figures map[string]string
@@ -46,7 +44,7 @@ func (f figures) ratio(key string, a, b int64) {
 	f[key] = strconv.FormatFloat(float64(a)/float64(max(b, 1)), 'f', 4, 64)
 }
 
-func (h *runtimeAdmin) info(s *session, req *wire.Command) error {
+func (h runtimeAdmin) info(s *session, req *wire.Command) error {
 	return s.later(req, func(resp *wire.Command) error {
 		f := figures{"brokerVersionDesc": "V5_5_0", "brokerActive": strconv.FormatBool(h.status().State == wire.Leading)}
 		f.integer("brokerVersion", wire.Version)
@@ -94,7 +92,7 @@ func addTraffic(f figures, traffic *stats.Table) {
 	}
 }
 
-func (h *runtimeAdmin) addStorage(f figures) error {
+func (h runtimeAdmin) addStorage(f figures) error {
 	log, progress := h.data.store.Summary(), h.data.store.Progress()
 	f.integer("commitLogMinOffset", log.Start)
 	f.integer("commitLogMaxOffset", log.End)
@@ -113,34 +111,9 @@ func (h *runtimeAdmin) addStorage(f figures) error {
 	}
 	f["commitLogDirCapacity"] = fmt.Sprintf("Total : %s, Free : %s.", byteCount(usage.Used+usage.Free), byteCount(usage.Free))
 
-	earliest, err := h.earliestMessage(log.Start)
+	earliest, err := h.oldest.storeTime(h.ctx, log.Start)
 	f.integer("earliestMessageTimeStamp", cmp.Or(earliest, time.Now().UnixMilli())) // tools show its age
-	return err
-}
-
-// earliestMessage reads the head of every queue, so it remembers its answer until
-// retention moves the start of the log.
-func (h *runtimeAdmin) earliestMessage(logStart int64) (int64, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.earliest != 0 && h.earliestSince == logStart {
-		return h.earliest, nil
-	}
-	var earliest int64
-	for name := range h.data.topics.All().Topics {
-		t := h.data.topics.Get(name)
-		for id := int32(0); t != nil && id < t.Queues(); id++ {
-			stored, err := earliestStoreTime(h.data.store, t.Queue(id))
-			if err != nil {
-				return 0, err
-			}
-			if stored > 0 && (earliest == 0 || stored < earliest) {
-				earliest = stored
-			}
-		}
-	}
-	h.earliest, h.earliestSince = earliest, logStart
-	return earliest, nil
+	return cmp.Or(interrupted(h.ctx), err)
 }
 
 // byteCount writes "512 B" or "1.5 GiB".

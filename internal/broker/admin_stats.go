@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"strings"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 // statsAdmin serves the traffic of topics, and the progress of groups.
 type statsAdmin struct {
+	ctx      context.Context
 	identity Identity
 	data     *data
 }
@@ -119,6 +121,9 @@ func (h statsAdmin) progressIn(group string, topics ...*topic.Topic) (all wire.P
 		got, _ := h.data.traffic.Recent(stats.Key{Kind: stats.Got, Topic: t.ID, Group: group}, time.Minute, time.Now())
 		all.PerSecond += got.PerSecond(got.Messages)
 		for id := range t.ReadQueues {
+			if err := interrupted(h.ctx); err != nil {
+				return all, err
+			}
 			var p wire.QueueProgress
 			_, p.BrokerOffset = h.data.store.Bounds(t.Queue(id))
 			p.ConsumerOffset, _ = h.data.offsets.Get(group, t.Queue(id))

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/apogee-mq/apogee/internal/broker/topic"
 	"github.com/apogee-mq/apogee/internal/store"
@@ -10,6 +11,7 @@ import (
 
 // topicAdmin serves operators' requests about topics.
 type topicAdmin struct {
+	ctx    context.Context
 	config Config
 	data   *data
 	routes routeWaiter
@@ -123,6 +125,9 @@ func (h topicAdmin) stats(s *session, req *wire.Command) error {
 	return s.later(req, func(resp *wire.Command) (err error) {
 		table := map[wire.Queue]wire.QueueStats{}
 		for id := range t.Queues() {
+			if err := interrupted(h.ctx); err != nil {
+				return err
+			}
 			var stats wire.QueueStats
 			stats.MinOffset, stats.MaxOffset = h.data.store.Bounds(t.Queue(id))
 			if stats.LastStoreTime, err = h.data.store.StoreTime(t.Queue(id), stats.MaxOffset-1); err != nil {

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// agesBudget is how long one call reads messages for their times.
+	// agesBudget is how long one call reads messages for one kind of age.
 	agesBudget = 500 * time.Millisecond
 	// diskPatience leaves a scrape, which commonly gets 10 s, time to answer.
 	diskPatience = 2 * time.Second
@@ -21,17 +21,11 @@ const (
 type DiskFigures struct {
 	Usage    disk.Usage // of the log's volume
 	LogBytes int64
-	// Oldest is when the oldest message was stored, or zero if there is none.
+	// Oldest is when the log's first message was stored, or zero if none is known.
 	Oldest time.Time
 	// Waiting is the age of the oldest message that each flow has yet to consume. If
 	// time is short, it lacks the flows that have the fewest waiting.
 	Waiting map[Flow]time.Duration
-}
-
-// oldestMessage remembers an answer that takes a read of every queue.
-type oldestMessage struct {
-	of     *data
-	finder *runtimeAdmin
 }
 
 func (p *Probe) diskFigures(s *service, lag map[Flow]Lag) *DiskFigures {
@@ -74,10 +68,13 @@ func (p *Probe) readDisk(ctx context.Context, d *data, lag map[Flow]Lag) *DiskFi
 		return nil // the store reports it
 	}
 	f := &DiskFigures{Usage: usage, LogBytes: log.End - log.Start, Waiting: map[Flow]time.Duration{}}
-	if p.oldest.of != d {
-		p.oldest = oldestMessage{d, &runtimeAdmin{data: d}}
+	if p.oldest.in != d.store {
+		p.oldest = oldestMessage{in: d.store}
 	}
-	if stored, err := p.oldest.finder.earliestMessage(log.Start); err == nil && stored > 0 {
+	// Each has its own time, so that neither can starve the other.
+	search, endSearch := context.WithTimeout(ctx, agesBudget)
+	defer endSearch()
+	if stored, _ := p.oldest.storeTime(search, log.Start); stored > 0 { // or the next call goes on
 		f.Oldest = time.UnixMilli(stored)
 	}
 

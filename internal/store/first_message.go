@@ -1,0 +1,42 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/store/journal"
+)
+
+var errFound = errors.New("found")
+
+// FirstMessage returns the store time of the first committed message that was put in a
+// queue at or after from, where an entry starts, or 0 if there is none. It also returns how
+// far it has looked, with an error too, so that the next call can go on from there.
+func (s *Store) FirstMessage(ctx context.Context, from int64) (storeTime, reached int64, err error) {
+	reached, end := from, min(s.Committed(), s.log.Written())
+	if from >= end {
+		return 0, from, nil
+	}
+	visit := func(e Entry) error {
+		stored, ok := Unpack(e)
+		if ok && stored.Topic != 0 && (e.Kind == kindMessage || e.Kind == KindReleased || e.Kind == KindDecided) {
+			var r message.Record
+			if decodeRecord(e, stored, &r) == nil {
+				storeTime, reached = r.StoreTime, e.Position
+				return errFound
+			}
+		}
+		reached = e.End()
+		return ctx.Err()
+	}
+	// A walk reads far ahead, and a repeated call needs only one entry.
+	if e, err := s.log.ReadEntry(from); err == nil && errors.Is(visit(e), errFound) {
+		return storeTime, reached, nil
+	}
+	err = s.log.Walk(Range{From: reached, To: end}, journal.Visitor{Entry: visit, Damage: func(Range) {}})
+	if errors.Is(err, errFound) || errors.Is(err, journal.ErrRemoved) { // retention has overtaken the caller
+		err = nil
+	}
+	return storeTime, reached, err
+}
