@@ -122,3 +122,27 @@ func TestADoubtOutlastsASecondCrash(t *testing.T) {
 		}).mustBeClean(t)
 	}
 }
+
+// A master with an unconfirmed tail can write no snapshot, yet it goes on trimming. A copy
+// of its last snapshot then ended before its log began, and the slave copied for ever.
+func TestAnEmptySlaveJoinsAMasterThatHasTrimmedPastItsSnapshot(t *testing.T) {
+	pair := safest
+	pair.Replicas = 2
+	experiment(t, setup{Mode: pair, segmentSize: 16 << 10, trims: true}, rand.Uint64(), func(l *lab) {
+		for range 3 {
+			l.play(hit(&fault{name: "wipe just after a roll", harmsFiles: true, do: func(s *strike) {
+				newest := func() int64 {
+					bases, _ := journal.Bases(s.master.disk(), logFolder)
+					return bases[len(bases)-1]
+				}
+				for base := newest(); newest() == base; {
+					time.Sleep(moment)
+				}
+				heal := s.separate([]netip.Addr{s.victim.ip}, s.hosts(), true)
+				s.load.rush()
+				time.AfterFunc(moment, heal)
+				wipe.do(s)
+			}}, aSlave, 0, 3*second))
+		}
+	}).mustBeClean(t)
+}
