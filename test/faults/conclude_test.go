@@ -31,6 +31,9 @@ func (l *lab) quiesce() {
 	l.note("the load ends")
 	l.load.stopWriting()
 	l.load.writers.Wait()
+	for _, c := range l.load.consumers {
+		c.passesDamage.Store(true) // the replicas have repaired what they can
+	}
 	var last map[history.Queue]int64
 	l.await("not everything was delivered", func() error {
 		ends, err := l.drained()

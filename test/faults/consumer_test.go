@@ -36,6 +36,8 @@ type consumer struct {
 	leads func(address string) bool
 
 	next atomic.Int64
+	// passesDamage has it do as the error for a damaged message says.
+	passesDamage atomic.Bool
 }
 
 func (c *consumer) run() {
@@ -74,6 +76,9 @@ func (c *consumer) pull() bool {
 	}
 	led := c.leads(address)
 	resp, err := c.call(address, pullRequest(c.group, c.queue, c.next.Load(), flags))
+	if err == nil && isDamaged(resp) && c.passesDamage.Load() {
+		c.record.Delivered(history.Read{Group: c.group, Queue: c.queue, Offset: c.next.Add(1) - 1, ID: history.Unreadable})
+	}
 	if err != nil || !slices.Contains([]wire.Code{wire.Success, wire.PullNotFound, wire.PullRetry, wire.PullOffsetMoved}, resp.Code) {
 		return false
 	}

@@ -75,6 +75,10 @@ func recordsOf(resp *wire.Command) (all []message.Record) {
 	return all
 }
 
+func isDamaged(resp *wire.Command) bool {
+	return strings.Contains(resp.Remark, "is damaged on the broker's disk")
+}
+
 // Scan reads all that a broker has of a queue.
 func Scan(call func(*wire.Command) (*wire.Command, error), q history.Queue) (contents history.Contents, err error) {
 	for {
@@ -87,6 +91,8 @@ func Scan(call func(*wire.Command) (*wire.Command, error), q history.Queue) (con
 			return contents, nil
 		case resp.Code == wire.PullOffsetMoved && number(resp, "minOffset") > next:
 			contents = history.Contents{Oldest: number(resp, "minOffset")}
+		case isDamaged(resp):
+			contents.IDs = append(contents.IDs, history.Unreadable)
 		case resp.Code != wire.Success:
 			return contents, resp.Err()
 		}

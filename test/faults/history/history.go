@@ -102,6 +102,9 @@ type Read struct {
 // Elsewhere is the offset of a retry that a client shows in the guise of the original.
 const Elsewhere = -1
 
+// Unreadable is the ID at an offset that a broker reports as damaged beyond repair.
+const Unreadable = "(unreadable)"
+
 // Setting is an acknowledged change to the group's state, such as a new topic or an offset.
 type Setting struct {
 	Name       string

@@ -61,7 +61,7 @@ func (c *checker) checkPlaces() map[string][]place {
 	places := map[string][]place{}
 	for _, p := range slices.SortedFunc(maps.Keys(holders), place.compare) {
 		id := holders[p].id
-		if places[id] = append(places[id], p); len(places[id]) == 2 && !c.sends[id].Repeats {
+		if places[id] = append(places[id], p); len(places[id]) == 2 && !c.sends[id].Repeats && id != Unreadable {
 			c.report(Duplicated, "%v is at %v and at %v", c.sends[id], places[id][0], p)
 		}
 	}

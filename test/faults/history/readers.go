@@ -10,7 +10,7 @@ func (c *checker) checkDeliveries() {
 	seen := map[string]bool{}
 	look := func(id string, at place) {
 		switch s, sent := c.sends[id]; {
-		case seen[id]:
+		case seen[id] || id == Unreadable:
 		case !sent || s.Queue.Topic != at.Topic:
 			c.report(Phantom, "%v holds %.60q, which nobody sent there", at, id)
 		case s.Kind == RolledBack || s.Outcome == Refused:
