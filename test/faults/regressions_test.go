@@ -18,18 +18,17 @@ import (
 // Each test here pins down a violation that a seed once showed.
 
 // garble flips a bit of the first message with an id.
-func (s *strike) garble(fs *crashfs.FS, id string) *crashfs.FS {
+func (s *strike) garble(fs *crashfs.FS, id string) {
 	bases, _ := journal.Bases(fs, logFolder)
 	for _, base := range bases {
 		path := journal.SegmentPath(logFolder, base)
 		data, _ := fs.Peek(path, 0, diskSize)
 		if at := bytes.Index(data, Body(id, 0)); at >= 0 {
 			flipBit(fs, path, at, 0)
-			return fs
+			return
 		}
 	}
 	s.expect(false, "the log holds "+id)
-	return fs
 }
 
 // sendOne sends a message of a kind, and returns its id.

@@ -57,10 +57,10 @@ type strike struct {
 	victim *machine
 }
 
-// play runs one round, and reports whether the group has recovered from it.
-func (l *lab) play(blows ...blow) bool {
+// play runs one round, unless the group has not recovered from the last.
+func (l *lab) play(blows ...blow) {
 	if l.stalled {
-		return false
+		return
 	}
 	r := &round{lab: l, start: l.safe, alone: len(blows) == 1, lostCache: map[*machine]bool{}, unflushed: map[*machine]bool{}, backups: map[*machine]*crashfs.FS{}}
 	var before wire.BrokerStatus
@@ -83,7 +83,7 @@ func (l *lab) play(blows ...blow) bool {
 	if len(r.lostCache) > 1 && !l.SyncFlush || r.harmed != nil && !l.SyncReplication {
 		l.acceptLossIfAsked()
 	}
-	recovered := l.settle()
+	l.settle()
 	l.note("the round is over")
 
 	planned := !slices.ContainsFunc(blows, func(b blow) bool { return !b.fault.planned })
@@ -96,7 +96,6 @@ func (l *lab) play(blows ...blow) bool {
 	if len(r.lostCache) > 0 && !l.SyncFlush {
 		time.Sleep(flushLag) // so that the next round starts with nothing at stake
 	}
-	return recovered
 }
 
 // flushLag is how long a write may stay off a sound disk.

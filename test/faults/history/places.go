@@ -109,7 +109,7 @@ func (c *checker) checkOrder(places map[string][]place) {
 			c.report(Reordered, "%v is at %v, behind %v", m.Send, m.place, latest.Send)
 		}
 		if before, ok := streams[m.Stream]; ok && m.Stream != "" && before.Sequence > m.Sequence {
-			c.report(Reordered, "%v is at %v, behind %s, which followed it on one connection", m.Send, m.place, before.Send.ID)
+			c.report(Reordered, "%v is at %v, behind %v, which followed it on one connection", m.Send, m.place, before.Send)
 		}
 		if streams[m.Stream] = m; m.Start > latest.Start {
 			latest = m

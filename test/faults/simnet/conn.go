@@ -100,9 +100,10 @@ func (c *conn) next() *segment {
 
 func (c *conn) take(p []byte, now time.Time) (read int, err error) {
 	for s := c.next(); s != nil && read < len(p) && !s.at.After(now); s = c.next() {
-		if s.end != nil && read == 0 {
-			return 0, s.end
-		} else if s.end != nil {
+		if s.end != nil {
+			if read == 0 {
+				err = s.end
+			}
 			break
 		}
 		n := copy(p[read:], s.data)
@@ -110,7 +111,7 @@ func (c *conn) take(p []byte, now time.Time) (read int, err error) {
 			c.arriving = slices.Delete(c.arriving, 0, 1)
 		}
 	}
-	return read, nil
+	return read, err
 }
 
 // rouse sets a waiting reader's alarm for the next thing that will happen to it.
