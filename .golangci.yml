@@ -130,9 +130,17 @@ linters:
             - github.com/apogee-mq/apogee/internal/message
             - github.com/apogee-mq/apogee/internal/selector
           deny: *nothing-else
+        console:
+          list-mode: lax
+          files: ["**/internal/console/**", "!$test"]
+          allow:
+            - github.com/apogee-mq/apogee/admin
+            - github.com/apogee-mq/apogee/client
+            - github.com/apogee-mq/apogee/internal/console
+          deny: *nothing-else
         node:
           list-mode: lax
-          files: ["**/internal/{node,config}/**"]
+          files: ["**/internal/{node,config,monitor}/**"]
           deny:
             - pkg: github.com/apogee-mq/apogee/internal/cli
               desc: imports point down the table of packages

@@ -54,9 +54,9 @@ func (b *testBroker) answer(req *wire.Command) *wire.Command {
 	return resp
 }
 
-// offsetOf returns "" for none.
-func (b *testBroker) offsetOf(group, topic, queue string) string {
-	return b.answer(wire.NewRequest(wire.QueryOffset, "consumerGroup", group, "topic", topic, "queueId", queue, "setZeroIfNotFound", "false")).Fields.Get("offset")
+// offsetOf returns that of the group billing, or "" for none.
+func (b *testBroker) offsetOf(topic, queue string) string {
+	return b.answer(wire.NewRequest(wire.QueryOffset, "consumerGroup", "billing", "topic", topic, "queueId", queue, "setZeroIfNotFound", "false")).Fields.Get("offset")
 }
 
 func (b *testBroker) bury(keys ...string) {
@@ -116,12 +116,12 @@ func TestMigrateCopiesOnceAndNotInADryRun(t *testing.T) {
 	topics, groups = next.tables()
 	sameValue(t, "topic", topics["orders"], oldTopics["orders"])
 	sameValue(t, "group", groups["billing"], oldGroups["billing"])
-	sameValue(t, "offset in the last queue", next.offsetOf("billing", "orders", "1"), "0")
+	sameValue(t, "offset in the last queue", next.offsetOf("orders", "1"), "0")
 
 	next.do(send("orders", ""))
 	next.do(commit("billing", "orders", 1))
 	sameValue(t, "unchanged", c.migrate("old", "new", admin.MigrateOptions{}).Unchanged, 2)
-	sameValue(t, "offset after a second run", next.offsetOf("billing", "orders", "0"), "1")
+	sameValue(t, "offset after a second run", next.offsetOf("orders", "0"), "1")
 }
 
 func TestMigrateLetsConsumersInFirstAndResumes(t *testing.T) {
@@ -135,7 +135,7 @@ func TestMigrateLetsConsumersInFirstAndResumes(t *testing.T) {
 	sameValue(t, "interrupted", errors.Is(err, context.Canceled), true)
 	topics, _ := next.tables()
 	sameValue(t, "permission", topics["orders"].Perm, wire.PermRead)
-	sameValue(t, "offset", next.offsetOf("billing", "orders", "0"), "0")
+	sameValue(t, "offset", next.offsetOf("orders", "0"), "0")
 
 	c.migrate("old", "new", admin.MigrateOptions{}, "open topic orders")
 	c.await("the write routes", func() bool { return c.writable("orders", "new") == 2 })
@@ -193,7 +193,7 @@ func TestMigrateLeavesDeadLettersThatWereRead(t *testing.T) {
 	c.migrate("old", "new", admin.MigrateOptions{Except: []string{"orders"}},
 		"create group billing", "create topic "+letters, "create offsets "+letters, "copy dead letters "+letters)
 	sameValue(t, "letters", next.buried(), []string{"unread"})
-	sameValue(t, "the reader's offsets", []string{old.offsetOf("billing", letters, "0"), next.offsetOf("billing", letters, "0")}, []string{"2", "0"})
+	sameValue(t, "the reader's offsets", []string{old.offsetOf(letters, "0"), next.offsetOf(letters, "0")}, []string{"2", "0"})
 
 	// The way back must not take the original, which the reader is beyond, for the copy.
 	c.migrate("new", "old", admin.MigrateOptions{}, "copy dead letters "+letters)

@@ -52,7 +52,7 @@ func (e *elected) lead(ctx context.Context, record wire.GroupRecord) error {
 		presiding.Wait()
 	}
 	if e.ctx.Err() != nil {
-		return nil
+		return context.Cause(e.ctx)
 	}
 	return e.stepDown(yielded)
 }

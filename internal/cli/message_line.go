@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -68,7 +69,7 @@ func readMessageLine(text []byte, m *client.Message) error {
 	case (line.Body == "") == (len(line.BodyBase64) == 0):
 		return errors.New(`it needs either "body" or "bodyBase64"`)
 	}
-	m.Body, m.Properties = append(line.BodyBase64, line.Body...), line.Properties
+	m.Body, m.Properties = slices.Concat(line.BodyBase64, []byte(line.Body)), line.Properties
 	if m.Tag, m.OrderKey = cmp.Or(line.Tag, m.Tag), cmp.Or(line.OrderKey, m.OrderKey); line.Keys != nil {
 		m.Keys = line.Keys
 	}

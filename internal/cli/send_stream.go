@@ -29,7 +29,10 @@ type input struct {
 
 func inputArguments(args []string) iter.Seq[input] {
 	return func(yield func(input) bool) {
-		for i := 0; i < len(args) && yield(input{number: i + 1, text: []byte(args[i])}); i++ {
+		for i, arg := range args {
+			if !yield(input{number: i + 1, text: []byte(arg)}) {
+				return
+			}
 		}
 	}
 }

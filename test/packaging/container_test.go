@@ -39,7 +39,7 @@ func TestComposeAdvertisesWhatItPublishes(t *testing.T) {
 func TestImageContextHoldsTheWholeProgram(t *testing.T) {
 	allowed := strings.Fields(string(must(os.ReadFile(checkout + ".dockerignore"))(t)))
 	const module = "github.com/apogee-mq/apogee/"
-	for _, name := range strings.Fields(must(try("go", "list", "-deps", module+"cmd/apogee"))(t)) {
+	for name := range strings.FieldsSeq(must(try("go", "list", "-deps", module+"cmd/apogee"))(t)) {
 		path, ours := strings.CutPrefix(name, module)
 		if folder, _, _ := strings.Cut(path, "/"); ours && !slices.Contains(allowed, "!"+folder) {
 			t.Errorf(".dockerignore leaves out %s", path)

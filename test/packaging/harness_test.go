@@ -103,11 +103,11 @@ func checkConfig(t *testing.T, role, file string) string {
 }
 
 // checkArguments is checkConfig for a role followed by flags of the form --key=value.
-func checkArguments(t *testing.T, args []string) string {
+func checkArguments(t *testing.T, args []string) {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "arguments.conf")
 	must(0, os.WriteFile(file, []byte(strings.ReplaceAll("\n"+strings.Join(args[1:], "\n"), "\n--", "\n")), 0o600))(t)
-	return checkConfig(t, args[0], file)
+	checkConfig(t, args[0], file)
 }
 
 func awaitOK(t *testing.T, url string) {

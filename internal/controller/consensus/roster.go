@@ -150,7 +150,7 @@ func (n *Node) applyRosterChange(data []byte) (*raftpb.ConfState, error) {
 		delete(n.table.Roster, name)
 		n.config.Logger.Info("a controller has left the voters", "name", name)
 	default:
-		change.NodeId = new(uint64(raft.None)) // which cancels it
+		change.NodeId = new(raft.None) // which cancels it
 	}
 	return n.raft.ApplyConfChange(change), nil
 }
