@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -39,6 +40,7 @@ type feed struct {
 type chunk struct {
 	feed       *feed
 	deliveries []Delivery
+	claims     []atomic.Int32 // for each message, how many of its deliveries have ended
 	settled    []bool
 	firstOpen  int // all before it are settled
 	bytes      int
@@ -91,6 +93,6 @@ func (f *feed) decode(records []byte, tags []string) (*chunk, error) {
 			c.deliveries = c.deliveries[:at]
 		}
 	}
-	c.settled = make([]bool, len(c.deliveries))
+	c.claims, c.settled = make([]atomic.Int32, len(c.deliveries)), make([]bool, len(c.deliveries))
 	return c, nil
 }

@@ -46,6 +46,9 @@ func (l *lease) run(ctx, closing context.Context) {
 	for ctx.Err() == nil {
 		changed := l.routes.Changed()
 		f, err := l.open(ctx)
+		if l.from.last { // NewConsumer waits for no second try, and later sends must not be skipped
+			l.from = FromTime(l.started)
+		}
 		if f == nil {
 			if ctx.Err() == nil {
 				l.report(err)
@@ -100,9 +103,6 @@ func (l *lease) open(ctx context.Context) (_ *feed, err error) {
 	}
 	if !found {
 		if f.next, err = l.broker.find(ctx, l.from); err != nil {
-			if l.from.last { // what is sent while the broker cannot be asked must not be skipped
-				l.from = FromTime(l.started)
-			}
 			return nil, err
 		}
 	}

@@ -123,7 +123,7 @@ func (p *puller) pullOnce(ctx context.Context, hold time.Duration) (moved bool, 
 // pullRequest carries the filter, so that a pull does not depend on a heartbeat, nor on
 // what other members have subscribed to.
 func pullRequest(b *queueBroker, s *wire.TaggedSubscription, plan pullPlan, hold time.Duration, commits bool) *wire.Command {
-	req := b.request(wire.Pull, "subscription", s.Expression, "expressionType", s.Type)
+	req := b.request(wire.Pull, "subscription", s.Expression, "expressionType", s.Type, wire.FieldApogee, "true")
 	flags := int64(wire.PullHasSubscription)
 	if hold > 0 {
 		flags |= wire.PullMayWait
@@ -154,6 +154,11 @@ func (p *puller) take(plan pullPlan, resp *wire.Command) (moved bool, err error)
 			return false, err
 		}
 	case wire.PullOffsetMoved:
+		// A queue that has lost its tail still has the unsettled messages before it. Apogee
+		// sees to those itself, since its queue may have grown again.
+		if plan.from > args.Int64Or("maxOffset", plan.from) {
+			next = min(next, plan.settled)
+		}
 		f.broker.cluster.Logger().Warn("a broker has moved the consumer: its offset was reset, or the messages there are gone",
 			"topic", f.queue.Topic, "broker", f.queue.BrokerName, "queue", f.queue.ID, "from", plan.from, "to", next)
 		// After retention, what has been fetched is still wanted, and is the last copy.

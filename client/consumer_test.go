@@ -163,3 +163,72 @@ func TestRunKeepsToItsConcurrency(t *testing.T) {
 		t.Errorf("%d handlers ran at once", most.Load())
 	}
 }
+
+func TestACopyOfADeliverySharesItsSettlement(t *testing.T) {
+	t.Parallel()
+	config := startNameServer(t)
+	startScripted(t, config, "a", 0, serving("m", 0, 0))
+	c := newConsumer(t, config, client.ConsumerOptions{Orderly: true, PrefetchBytes: 10_000})
+	for offset := range int64(3) {
+		d := next(t, c)
+		copied := *d
+		copied.Ack()
+		if d.Ack(); d.Offset != offset {
+			t.Fatalf("got offset %d; want %d", d.Offset, offset)
+		}
+	}
+}
+
+func TestFromLastSkipsNothingWhileItsBrokerCannotBeAsked(t *testing.T) {
+	t.Parallel()
+	config := startNameServer(t)
+	b := startScripted(t, config, "a", 0, serving("m", 0, 0))
+	b.others.Store(new(script(func(req, resp *wire.Command) {
+		if req.Code == wire.QueryOffset {
+			resp.Code = wire.Unavailable
+		}
+	})))
+	c := newConsumer(t, config, client.ConsumerOptions{Group: "g", From: client.FromLast(), PrefetchBytes: 1})
+	b.others.Store(new(script(func(req, resp *wire.Command) {
+		if req.Code == wire.QueryOffset {
+			resp.Code = wire.NotFound
+		}
+		resp.Fields.AddInt("offset", map[wire.Code]int64{wire.SearchOffset: 3, wire.MaxOffset: 5}[req.Code])
+	})))
+	if d := next(t, c); d.Offset != 3 {
+		t.Errorf("it began at %d, not with the first message since its start", d.Offset)
+	}
+}
+
+func TestALostTailSkipsNoUnsettledMessageButAResetDoes(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ end, want int64 }{"loss": {2, 0}, "reset": {9, 2}} {
+		config := startNameServer(t)
+		var moved atomic.Bool
+		resumed := make(chan int64, 1)
+		startScripted(t, config, "a", 0, func(req, resp *wire.Command) {
+			args := req.Args()
+			switch from := args.Int64("queueOffset"); {
+			case moved.Load():
+				resp.Code = staySilent
+				select {
+				case resumed <- from:
+				default:
+				}
+			case from < 4:
+				serving("m", 0, 0)(req, resp)
+			default:
+				moved.Store(true)
+				resp.Code = wire.PullOffsetMoved
+				resp.Fields.AddInt("nextBeginOffset", 2)
+				resp.Fields.AddInt("minOffset", 0)
+				resp.Fields.AddInt("maxOffset", c.end)
+			}
+		})
+		newConsumer(t, config, client.ConsumerOptions{})
+		eventually(t, "it pulls again", func() bool { return len(resumed) > 0 })
+		if from := <-resumed; from != c.want {
+			t.Errorf("after a %s it goes on from %d; want %d", name, from, c.want)
+		}
+	}
+}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/message"
@@ -33,10 +32,10 @@ type Delivery struct {
 	// OriginTopic is, in a dead letter, the topic that the message was sent to.
 	OriginTopic string
 
-	stored  stored
-	chunk   *chunk // nil in a Delivery that the application has made, for a test
-	index   int32  // in chunk
-	claimed int32  //nolint:modernize // an atomic type would make vet refuse an application's copy
+	stored stored
+	chunk  *chunk // nil in a Delivery that the application has made, for a test
+	index  int32  // in chunk
+	round  int32  // how often the message has been handed out before
 }
 
 // stored is what a Delivery is made from, out of the application's reach.
@@ -64,7 +63,7 @@ func (d *Delivery) set(f *feed) {
 // again returns a fresh Delivery of the same message, since the application may still
 // hold d, and may have changed its fields.
 func (d *Delivery) again(failures int32) *Delivery {
-	fresh := &Delivery{SentAt: d.SentAt, StoredAt: d.StoredAt, stored: d.stored, chunk: d.chunk, index: d.index}
+	fresh := &Delivery{SentAt: d.SentAt, StoredAt: d.StoredAt, stored: d.stored, chunk: d.chunk, index: d.index, round: d.round + 1}
 	fresh.stored.retries += failures
 	fresh.set(d.chunk.feed)
 	return fresh
@@ -84,8 +83,9 @@ func (d *Delivery) inflate() bool {
 	return err == nil
 }
 
+// claim succeeds once, for d and the application's copies of it together.
 func (d *Delivery) claim() bool {
-	return d.chunk != nil && atomic.CompareAndSwapInt32(&d.claimed, 0, 1)
+	return d.chunk != nil && d.chunk.claims[d.index].CompareAndSwap(d.round, d.round+1)
 }
 
 // Ack says that the message has been handled.

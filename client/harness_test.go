@@ -104,6 +104,7 @@ type scripted struct {
 	address    string
 	requests   atomic.Int32 // sends and pulls, which alone reach the script
 	heartbeats atomic.Int32
+	others     atomic.Pointer[script] // if set, it has the last word on the other requests
 	leave      func()
 }
 
@@ -123,8 +124,12 @@ func (s scriptedSession) Handle(req *wire.Command) {
 	case wire.ClientHeartbeat:
 		s.heartbeats.Add(1)
 	default:
-		resp.Fields.Add("offset", "0")
 		resp.Body = wire.Marshal(wire.MemberList{})
+		if others := s.others.Load(); others != nil {
+			(*others)(req, resp)
+		} else {
+			resp.Fields.Add("offset", "0")
+		}
 	}
 	switch resp.Code {
 	case hangUp:

@@ -95,11 +95,11 @@ func (c *courier) choose(b *batch, layout *layout, queues *sendQueues, tried []s
 	if b.queue == nil {
 		return queues.next(layout, c.health.best(layout.masters, tried))
 	}
-	at := slices.IndexFunc(layout.writable, func(t cluster.Target) bool { return t.Queue == *b.queue })
-	if at < 0 || slices.Contains(tried, layout.writable[at].Address) {
-		return target, false
+	share, keyed := layout.shares[b.queue.Broker]
+	if !keyed { // a group that is being drained still takes what was lined up for it
+		share.master = c.routes.Get(b.topic).Master(b.queue.Broker)
 	}
-	return layout.writable[at], true
+	return cluster.Target{Queue: *b.queue, Address: share.master}, share.master != "" && !slices.Contains(tried, share.master)
 }
 
 func (c *courier) attempt(b *batch, target cluster.Target, deadline time.Time) (_ *wire.Command, err error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/apogee-mq/apogee/apogeetest"
 	"github.com/apogee-mq/apogee/client"
+	"github.com/apogee-mq/apogee/internal/remoting"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -119,6 +121,29 @@ func TestASendInFlightFollowsAMasterToItsNewAddress(t *testing.T) {
 	successor := startScripted(t, config, "a", 0, answering(wire.Success))
 	check(t, <-sent)
 	eventually(t, "the successor has a heartbeat", func() bool { return successor.heartbeats.Load() > 0 })
+}
+
+func TestOrderedSendsThatAreLinedUpOutliveADrain(t *testing.T) {
+	t.Parallel()
+	config := startNameServer(t)
+	var ready atomic.Bool
+	draining := startScripted(t, config, "a", 0, func(_, resp *wire.Command) {
+		if !ready.Load() {
+			resp.Code = wire.SystemBusy
+		}
+	})
+	p, ordered, sent := newProducer(t, config), hello, make(chan error, 1)
+	ordered.OrderKey = "k"
+	check(t, p.SendAsync(bounded(t), ordered, func(_ client.Receipt, err error) { sent <- err }))
+	eventually(t, "the send is under way", func() bool { return draining.requests.Load() > 0 })
+
+	nameServer := must(remoting.Dial(bounded(t), new(net.Dialer), config.NameServers[0], nil))
+	defer nameServer.Close()
+	check(t, must(nameServer.Call(bounded(t), wire.NewRequest(wire.WipeWritePerm, "brokerName", "a"))).Err())
+	startScripted(t, config, "b", 0, answering(wire.Success))
+	must(p.Send(bounded(t), hello)) // so it has the new routes
+	ready.Store(true)
+	check(t, <-sent)
 }
 
 func TestAFullBufferHoldsSendersBack(t *testing.T) {

@@ -3,7 +3,9 @@ package cluster
 import (
 	"context"
 	"errors"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,6 +19,9 @@ const (
 	// refreshGap is the least time between two polls that Refresh brings about.
 	refreshGap = 200 * time.Millisecond
 )
+
+// errCutOff makes a feed try the next name server, which may still hear the brokers.
+var errCutOff = errors.New("it has lost every route")
 
 // feed brings routes from one of its name servers, and goes round them on failure.
 type feed struct {
@@ -61,6 +66,10 @@ func (f *feed) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
+		if errors.Is(err, errCutOff) {
+			at, f.nextPoll = (at+1)%len(f.servers), time.Time{}
+			continue
+		}
 		f.routes.cluster.pool.drop(server) // so that the next try does not queue behind a dead link
 		at, f.nextPoll = (at+1)%len(f.servers), time.Time{}
 		if len(f.routes.digests(f)) > 0 || len(f.routes.feeds) > 1 { // else the caller of LookUp hears of it
@@ -90,7 +99,13 @@ func (f *feed) lookUp(ctx context.Context, server string) error {
 		if err != nil && !errors.Is(err, ErrNoTopic) {
 			return err
 		}
-		routes[topic], f.canWatch = route, resp.Fields.Get(wire.FieldApogee) == "true"
+		f.canWatch = resp.Fields.Get(wire.FieldApogee) == "true"
+		// Stock's name servers know no topic for up to 30 s after a restart. Like stock's
+		// clients, go on with the last route, unless other feeds fill the gap.
+		if last := f.routes.Get(topic); err != nil && !f.canWatch && last != nil && len(f.routes.feeds) == 1 {
+			route = wire.Route(*last)
+		}
+		routes[topic] = route
 	}
 	if len(due) > 0 {
 		f.routes.learn(f, routes, due)
@@ -134,8 +149,8 @@ func (f *feed) await(ctx context.Context, server string) error {
 // watch returns only with an error.
 func (f *feed) watch(ctx context.Context, server string) error {
 	for {
-		req := wire.NewRequest(wire.WatchRoutes)
-		req.Body = wire.Marshal(wire.RouteWatch{Digests: f.routes.digests(f), HoldMillis: watchHold.Milliseconds()})
+		req, asked := wire.NewRequest(wire.WatchRoutes), wire.RouteWatch{Digests: f.routes.digests(f), HoldMillis: watchHold.Milliseconds()}
+		req.Body = wire.Marshal(asked)
 		resp, err := f.routes.cluster.LongPoll(ctx, server, req, watchHold)
 		if err != nil {
 			return err
@@ -145,5 +160,12 @@ func (f *feed) watch(ctx context.Context, server string) error {
 			return err
 		}
 		f.routes.learn(f, changes.Routes, nil)
+		switch digests := f.routes.digests(f); {
+		case len(changes.Routes) == 0:
+		case maps.Equal(digests, asked.Digests): // a newer server's routes have fields that we drop
+			Sleep(ctx, refreshGap, nil)
+		case len(f.servers) > 1 && slices.Max(slices.Collect(maps.Values(digests))) == 0:
+			return errCutOff
+		}
 	}
 }

@@ -12,6 +12,8 @@ const WatchRoutes Code = 9002
 
 // FieldApogee is set to "true" in GetRoute or GetClusterInfo to ask for each
 // group's Epoch and StandIn. Apogee's name servers echo it, with NoTopic too.
+// In a Pull it says that commitOffset is the consumer's first unfinished message,
+// even without PullCommits.
 const FieldApogee = "apogee"
 
 // FieldMerging is "true" where a name server answers such a GetClusterInfo with
