@@ -59,7 +59,7 @@ func TestCreateTopicLeavesAnExistingOneAlone(t *testing.T) {
 
 func TestCreateTopicRefusesBadInput(t *testing.T) {
 	client, _ := start(t)
-	for _, topic := range []admin.TopicConfig{{}, {Name: "a b"}, {Name: "a", Queues: -1}, {Name: "a", Queues: 1 << 40}} {
+	for _, topic := range []admin.TopicConfig{{}, {Name: "a b"}, {Name: "a", Queues: -1}, {Name: "a", Queues: 1 << 40}, {Name: "broker-a"}, {Name: "DefaultCluster"}} {
 		if err := client.CreateTopic(t.Context(), topic); err == nil {
 			t.Errorf("%+v is accepted", topic)
 		}

@@ -71,6 +71,17 @@ func whole(err error) error {
 	return err
 }
 
+// allLead fails if a slave stands in for one of masters. That answers every question, so
+// only the change itself would fail, and after the other groups have made it.
+func allLead(masters []master) error {
+	for _, m := range masters {
+		if err := m.checkLeads(); err != nil {
+			return fmt.Errorf("nothing was changed, since %w", err)
+		}
+	}
+	return nil
+}
+
 // change does something on the master of each group, and carries on after a failure.
 func change(what string, masters []master, do func(master) error) error {
 	_, errs := each(masters, func(m master) (_ struct{}, err error) {

@@ -54,6 +54,9 @@ func (c *Client) DeleteGroup(ctx context.Context, name string) error {
 	case len(groups[0].Members) > 0:
 		return fmt.Errorf("the group %s has %s connected; stop them first", name, count(int64(len(groups[0].Members)), "member"))
 	}
+	if err := allLead(masters); err != nil {
+		return err
+	}
 	// The group goes last, so that a second call finds what a first one has left.
 	for _, topic := range []string{wire.RetryPrefix + name, wire.DeadLetterPrefix + name} {
 		holders, err := holdersOf(ctx, masters, topic)

@@ -96,6 +96,9 @@ func (c *Client) CreateTopic(ctx context.Context, topic TopicConfig) error {
 	if err != nil {
 		return err
 	}
+	if slices.ContainsFunc(masters, func(m master) bool { return topic.Name == m.group.Name || topic.Name == m.group.Cluster }) {
+		return fmt.Errorf("%s is the name of a broker or a cluster, which has a topic of its own by that name; choose another", topic.Name)
+	}
 	return change("create "+topic.Name, masters, func(m master) error {
 		if have, err := m.topicConfigs(ctx, []string{topic.Name}); err != nil || len(have) > 0 {
 			return err
@@ -112,8 +115,8 @@ func (c *Client) UpdateTopic(ctx context.Context, topic TopicConfig) error {
 		return err
 	}
 	holders, err := holdersOf(ctx, masters, topic.Name)
-	if err != nil {
-		return whole(err)
+	if err = cmp.Or(whole(err), allLead(holders)); err != nil {
+		return err
 	}
 	return change("update "+topic.Name, holders, func(m master) error {
 		have, err := m.topicConfigs(ctx, []string{topic.Name})
@@ -168,8 +171,8 @@ func (c *Client) DeleteTopic(ctx context.Context, name string) error {
 			err = nil
 		}
 	}
-	if err != nil {
-		return whole(err)
+	if err = cmp.Or(whole(err), allLead(holders)); err != nil {
+		return err
 	}
 	return c.dropTopic(ctx, holders, name)
 }
