@@ -46,14 +46,15 @@ func TestSearchAgreesWithAFilterOverAll(t *testing.T) {
 	ctx := t.Context()
 	rapid.Check(t, func(t *rapid.T) {
 		q := admin.Query{
-			Topic: "orders", Tag: rapid.SampledFrom(append(tags, "")).Draw(t, "tag"), Key: rapid.SampledFrom(append(keys, "", "", "")).Draw(t, "key"),
+			Topic: "orders", Tag: rapid.SampledFrom(append(tags, "", "*", "Aa || rare")).Draw(t, "tag"), Key: rapid.SampledFrom(append(keys, "", "", "")).Draw(t, "key"),
 			From: times.Draw(t, "from"), To: times.Draw(t, "to"), Limit: rapid.IntRange(1, 50).Draw(t, "limit"),
 		}
 		if !q.To.IsZero() && q.To.Before(q.From) {
 			q.From, q.To = q.To, q.From
 		}
 		want := slices.DeleteFunc(slices.Clone(all), func(m admin.Message) bool {
-			return q.Tag != "" && m.Tag != q.Tag || q.Key != "" && m.Keys[0] != q.Key || m.StoredAt.Before(q.From) || !q.To.IsZero() && m.StoredAt.After(q.To)
+			return q.Tag != "" && q.Tag != "*" && !strings.Contains(q.Tag, m.Tag) ||
+				q.Key != "" && m.Keys[0] != q.Key || m.StoredAt.Before(q.From) || !q.To.IsZero() && m.StoredAt.After(q.To)
 		})
 		if n := min(len(want), q.Limit); q.From.IsZero() || q.Key != "" {
 			want = want[len(want)-n:]

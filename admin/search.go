@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,6 +27,7 @@ type Query struct {
 	// Key is one of the message's keys. Brokers have an index of those; RocketMQ's gives
 	// the latest 64 of each broker.
 	Key string
+	// Tag is one tag, or several as in a subscription: "paid || shipped".
 	Tag string
 	// From and To bound the time of storing, and are included.
 	From, To time.Time
@@ -57,7 +59,7 @@ func (c *Client) Search(ctx context.Context, q Query) (_ []Message, err error) {
 	if failed(missed) {
 		return nil, missed
 	}
-	s := &search{Query: q, forward: !q.From.IsZero() && q.Key == ""}
+	s := &search{Query: q, tags: tagSet(q.Tag), forward: !q.From.IsZero() && q.Key == ""}
 	_, err = gather(masters, func(m master) ([]struct{}, error) {
 		if q.Key != "" {
 			return nil, s.byKey(ctx, m)
@@ -73,6 +75,7 @@ func (c *Client) Search(ctx context.Context, q Query) (_ []Message, err error) {
 // search keeps no more than it will return, however many queues it reads.
 type search struct {
 	Query
+	tags    []string // nil for all
 	forward bool
 
 	mu   sync.Mutex
@@ -81,7 +84,7 @@ type search struct {
 
 // offer reports whether a message matches.
 func (s *search) offer(m Message) bool {
-	if s.Tag != "" && m.Tag != s.Tag || s.Key != "" && m.ID != s.Key && !slices.Contains(m.Keys, s.Key) ||
+	if s.tags != nil && !slices.Contains(s.tags, m.Tag) || s.Key != "" && m.ID != s.Key && !slices.Contains(m.Keys, s.Key) ||
 		m.StoredAt.UnixMilli() < s.From.UnixMilli() || !s.To.IsZero() && m.StoredAt.After(s.To) {
 		return false
 	}
@@ -102,7 +105,7 @@ func (s *search) offer(m Message) bool {
 
 func (s *search) byKey(ctx context.Context, m master) error {
 	limit := s.Limit
-	if s.Tag != "" { // the index knows nothing of tags
+	if s.tags != nil { // the index knows nothing of tags
 		limit = MaxLimit
 	}
 	found, err := m.byKey(ctx, s.Topic, s.Key, false, s.From, s.To, limit)
@@ -118,7 +121,7 @@ func (s *search) byTime(ctx context.Context, m master) error {
 		return err
 	}
 	_, err = every(ctx, slices.Collect(maps.Keys(bounds)), func(ctx context.Context, q wire.Queue) (_ struct{}, err error) {
-		within := span{queue: q, start: bounds[q].MinOffset, end: bounds[q].MaxOffset, tags: s.Tag}
+		within := span{queue: q, start: bounds[q].MinOffset, end: bounds[q].MaxOffset, tags: strings.Join(s.tags, "||")}
 		if !s.From.IsZero() && within.start < within.end {
 			within.start, err = m.offsetAt(ctx, q, s.From)
 		}

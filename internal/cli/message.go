@@ -32,7 +32,7 @@ func messageSearchCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&query.Key, "key", "", "only messages with this `key`")
-	flags.StringVar(&query.Tag, "tag", "", "only messages with this `tag`")
+	flags.StringVar(&query.Tag, "tag", "", "only messages with one of these `tags`, as in 'a || b'")
 	flags.Func("since", "only messages stored at or after this `time`", setTime(&query.From))
 	flags.Func("until", "only messages stored at or before this `time`", setTime(&query.To))
 	flags.Func("limit", fmt.Sprintf("list at most `N`, up to %d (default 20)", admin.MaxLimit), setCount(&query.Limit))

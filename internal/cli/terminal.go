@@ -60,7 +60,10 @@ func addYesFlag(cmd *cobra.Command) (confirm func(question string) error) {
 		if *yes {
 			return nil
 		}
-		if !isTerminal(cmd.InOrStdin()) {
+		// A table above the question stays out of the error, whose prefix would shift its headings.
+		last := strings.LastIndexByte(question, '\n') + 1
+		fmt.Fprint(cmd.ErrOrStderr(), printableLines(question[:last]))
+		if question = question[last:]; !isTerminal(cmd.InOrStdin()) {
 			return fmt.Errorf("%s There is no terminal to ask on; give --yes to go on", question)
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), "%s [y/N] ", printableLines(question))
