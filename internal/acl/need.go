@@ -104,6 +104,26 @@ func onGroupAndTopic(groupKey string, wanted Action) need {
 	})
 }
 
+// onOwnTopic is for what a producer and a consumer both ask. A rule that denies the one
+// must not decide for the other.
+var onOwnTopic = figures(byRules(func(c *caller, req *wire.Command) error {
+	topic := valueOf(req, "topic")
+	if c.topic(topic, Sub|Get) == nil || c.topic(topic, Pub) == nil {
+		return nil
+	}
+	return c.topic(topic, Pub|Sub|Get)
+}))
+
+// figures opens a request that shows no message to every administrator, bound or not.
+func figures(n need) need {
+	return byRules(func(c *caller, req *wire.Command) error {
+		if c.account.Admin {
+			return nil
+		}
+		return n.rules(c, req)
+	})
+}
+
 func (n need) thenByPosition() need {
 	n.byPosition = true
 	return n

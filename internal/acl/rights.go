@@ -8,15 +8,17 @@ import (
 )
 
 // clientField is a screen's note of the client's address, which stays with a request
-// that is forwarded. The last one counts, so a client cannot forge it.
+// that is forwarded. The rules must hold for every note, so a client gains nothing by
+// forging one, nor from the address of a slave that has no secret to vouch with.
 const clientField = "apogeeClient"
 
 // Rights finishes the check of a request that names a message by its log position
 // alone: its topic is known only once it has been read. The zero value allows all.
 type Rights struct {
-	guard  *Guard
-	code   wire.Code
-	caller caller
+	guard   *Guard
+	code    wire.Code
+	account *Account
+	from    []netip.Addr // those that are not trusted
 }
 
 // Rights returns those of the client behind a request that has passed a screen, on
@@ -25,32 +27,33 @@ func (g *Guard) Rights(req *wire.Command, users Users) Rights {
 	if !g.Authorize || slices.Contains(g.SkipRules, req.Code) {
 		return Rights{}
 	}
-	var note []byte
+	var from []netip.Addr
 	for key, value := range req.Fields.All() {
 		if string(key) == clientField {
-			note = value
+			addr, _ := netip.ParseAddr(string(value)) // an invalid address is in no set
+			from = append(from, addr)
 		}
 	}
-	from, _ := netip.ParseAddr(string(note)) // an invalid address is in no set
-	listing := g.Listing()
-	if listing.Trusted.Contain(from) {
-		return Rights{}
+	if len(from) == 0 { // a slave without rules has forwarded it
+		from = []netip.Addr{{}}
 	}
+	listing := g.Listing()
+	from = slices.DeleteFunc(from, listing.Trusted.Contain)
 	name, _ := req.Fields.Lookup(accessKeyField)
 	account := g.find(listing, users, name)
 	if account == nil { // it has just been deleted
 		account = &Account{Name: "the client"}
 	}
-	return Rights{g, req.Code, caller{account: account, from: from}}
+	return Rights{g, req.Code, account, from}
 }
 
 // Check returns the refusal, unless the client may do one of the actions to the topic.
 func (r Rights) Check(topic []byte, wanted Action) error {
-	if r.guard == nil {
-		return nil
-	}
-	if err := r.caller.topic(topic, wanted); err != nil {
-		return r.guard.deny(r.code, r.caller.from, err)
+	for _, from := range r.from {
+		c := caller{account: r.account, from: from}
+		if err := c.topic(topic, wanted); err != nil {
+			return r.guard.deny(r.code, from, err)
+		}
 	}
 	return nil
 }

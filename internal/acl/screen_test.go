@@ -87,6 +87,47 @@ func TestClientCannotForgeItsAddress(t *testing.T) {
 	}
 }
 
+// Without a secret, RocketMQ's users list their brokers as trusted addresses.
+func TestSlaveLendsAClientNoRights(t *testing.T) {
+	slave := netip.MustParseAddr("10.9.9.9")
+	shop := &Account{Name: "shop", Secret: "s", Rules: rulesOf(t, "allow Topic:orders Sub", "allow Topic:office Sub 10.9.0.0/16")}
+	for _, trusted := range []Addresses{nil, {{slave, slave}}} {
+		g := guardOf()
+		g.File = func() *Listing { return &Listing{Accounts: map[string]*Account{"shop": shop}, Trusted: trusted} }
+		req := overWire(as(shop, wire.ViewMessage))
+		wantVerdict(t, "the slave", g.BrokerScreen(home, nil).Check(req), "")
+		req = overWire(req)
+		wantVerdict(t, "the master", g.BrokerScreen(slave, nil).Check(req), "")
+		for topic, refusal := range map[string]string{"orders": "", "office": "lacks Sub", "payroll": "lacks Sub"} {
+			wantVerdict(t, topic, g.Rights(req, nil).Check([]byte(topic), Sub), refusal)
+		}
+	}
+}
+
+func TestDenialToSendLeavesAConsumerItsQueueBounds(t *testing.T) {
+	shop := &Account{Name: "shop", Secret: "s", Rules: rulesOf(t, "allow Topic:* Pub,Sub", "deny Topic:in Pub", "deny Topic:out Sub", "deny Topic:pay Pub,Sub")}
+	screen := guardOf(shop).BrokerScreen(home, nil)
+	for topic, refusal := range map[string]string{"in": "", "out": "", "pay": "lacks"} {
+		for _, code := range []wire.Code{wire.MaxOffset, wire.SearchOffset, wire.GetTopic} {
+			wantVerdict(t, topic, screen.Check(as(shop, code, "topic", topic)), refusal)
+		}
+	}
+}
+
+func TestAdministratorWithListsIsBoundOnlyToSendAndRead(t *testing.T) {
+	admin := &Account{Name: "ops", Secret: "s", Admin: true, Bound: true, Rules: rulesOf(t, "allow Topic:orders Pub")}
+	screen := guardOf(admin).BrokerScreen(home, nil)
+	ask := func(code wire.Code) error {
+		return screen.Check(as(admin, code, "topic", "pay", "consumerGroup", "billing"))
+	}
+	for _, code := range []wire.Code{wire.PutTopic, wire.GetTopic, wire.TopicStats, wire.MaxOffset, wire.QueryOffset, wire.ConsumeStats, wire.ConsumerConnections} {
+		wantVerdict(t, "figures", ask(code), "")
+	}
+	for _, code := range []wire.Code{wire.Send, wire.Pull, wire.CommitOffset, wire.QueryMessages} {
+		wantVerdict(t, "messages", ask(code), "lacks")
+	}
+}
+
 func TestDenialsAreLoggedSparinglyAndWithoutKeys(t *testing.T) {
 	var log bytes.Buffer
 	g := guardOf(root())
