@@ -156,6 +156,7 @@ func TestLimitsOnTopicsAndGroups(t *testing.T) {
 	p.ok(putTopic(fields{"topic": "second"}))
 	p.expect(putTopic(fields{"topic": "third"}), wire.SystemError, "maxTopics is 2")
 	p.expect(send("m", fields{"topic": "third"}), wire.SystemError, "maxTopics is 2")
+	p.expect(send("m", fields{"topic": wire.DeadLetterPrefix + "nobody"}), wire.NoTopic, "nobody")
 	p.ok(request(wire.DeleteTopic, nil, fields{"topic": "second"}))
 	p.ok(putTopic(fields{"topic": "third"}))
 

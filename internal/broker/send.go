@@ -3,6 +3,7 @@ package broker
 import (
 	"bytes"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/broker/stats"
@@ -153,6 +154,9 @@ func (h *sender) autoCreate(req *wire.Command, names *sendFields, name string) (
 	args := req.Args()
 	template := h.data.topics.Get(req.Fields.Get(names.template))
 	config, allowed := topic.FromTemplate(name, template, args.Int32Or(names.templateQueues, 0))
+	if owner, dead := strings.CutPrefix(name, wire.DeadLetterPrefix); dead && h.data.groups.Find([]byte(owner)) == nil {
+		allowed = false // maxTopics does not count these, so maxGroups must bound them
+	}
 	if !allowed || !h.rules().AutoCreateTopics {
 		return h.data.topic([]byte(name))
 	}
