@@ -74,22 +74,11 @@ func (c *Cluster) boot() error {
 			return err
 		}
 	}
-	var brokers errgroup.Group
-	for _, n := range c.brokers {
-		brokers.Go(func() error { return n.start() })
+	var groups errgroup.Group
+	for replicas := range slices.Chunk(c.brokers, 1+c.config.Slaves) {
+		groups.Go(func() error { return c.bootGroup(ctx, replicas) })
 	}
-	if err := brokers.Wait(); err != nil {
-		return err
-	}
-	for _, n := range c.brokers {
-		brokers.Go(func() error {
-			if err := n.awaitServing(ctx); err != nil {
-				return err
-			}
-			return c.awaitInSync(ctx, n.group)
-		})
-	}
-	if err := brokers.Wait(); err != nil {
+	if err := groups.Wait(); err != nil {
 		return err
 	}
 	for name, queues := range c.config.Topics {
@@ -103,6 +92,31 @@ func (c *Cluster) boot() error {
 		}
 	}
 	return c.AwaitRoutes(ctx)
+}
+
+// bootGroup lets the first replica register before it starts the others. Slaves that
+// find no master pause before they look again.
+func (c *Cluster) bootGroup(ctx context.Context, replicas []*Node) error {
+	first := replicas[0]
+	if err := first.start(); err != nil {
+		return err
+	}
+	if len(replicas) > 1 && !c.config.Failover {
+		if err := poll(ctx, func() error { return c.checkListing(ctx, c.nameServers[0], first) }); err != nil {
+			return err
+		}
+	}
+	for _, n := range replicas[1:] {
+		if err := n.start(); err != nil {
+			return err
+		}
+	}
+	for _, n := range replicas {
+		if err := n.awaitServing(ctx); err != nil {
+			return err
+		}
+	}
+	return c.awaitInSync(ctx, first.group)
 }
 
 // Close stops every node and deletes the data.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/apogee-mq/apogee/internal/disk"
 	"github.com/apogee-mq/apogee/internal/node"
 )
 
@@ -71,7 +72,7 @@ func (n *Node) start(options ...node.Option) error {
 	if adapter.life.Err() != nil {
 		return fmt.Errorf("cannot start %s: the cluster is closed", n)
 	}
-	started, err := n.launch(append(options, node.WithDialer(adapter), node.WithListen(adapter.listen))...)
+	started, err := n.launch(append(options, node.WithDialer(adapter), node.WithListen(adapter.listen), node.WithFS(unsyncedFS{disk.OS}))...)
 	if err != nil {
 		adapter.unplug()
 		return fmt.Errorf("cannot start %s: %w", n, err)

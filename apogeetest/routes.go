@@ -42,7 +42,7 @@ func (c *Cluster) CreateTopic(ctx context.Context, name string, queues int) erro
 func (c *Cluster) AwaitRoutes(ctx context.Context) error {
 	return poll(ctx, func() error {
 		for _, nameServer := range c.nameServers {
-			if err := c.checkListing(ctx, nameServer); err != nil {
+			if err := c.checkListing(ctx, nameServer, c.brokers...); err != nil {
 				return err
 			}
 		}
@@ -50,7 +50,7 @@ func (c *Cluster) AwaitRoutes(ctx context.Context) error {
 	})
 }
 
-func (c *Cluster) checkListing(ctx context.Context, nameServer *Node) error {
+func (c *Cluster) checkListing(ctx context.Context, nameServer *Node, brokers ...*Node) error {
 	if !c.reaches(nameServer, nil) {
 		return nil
 	}
@@ -62,7 +62,7 @@ func (c *Cluster) checkListing(ctx context.Context, nameServer *Node) error {
 	if err != nil {
 		return fmt.Errorf("cannot ask %s: %w", nameServer, err)
 	}
-	for _, n := range c.brokers {
+	for _, n := range brokers {
 		switch listed := slices.Contains(slices.Collect(maps.Values(info.Groups[n.group].Addresses)), n.Addr()); {
 		case listed == c.reaches(n, nameServer):
 		case listed:
