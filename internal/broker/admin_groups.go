@@ -90,9 +90,9 @@ func (h groupAdmin) readers(s *session, req *wire.Command) error {
 
 // readers returns the sorted groups that subscribe to a topic, or have an offset in it.
 func (d *data) readers(topic string, members *group.Members) []string {
-	groups := append([]string{}, members.Subscribers()[topic]...)
+	groups := append([]string{}, members.SubscribersOf(topic)...)
 	if t := d.topics.Get(topic); t != nil {
-		groups = append(groups, d.offsets.Readers()[t.ID]...)
+		groups = append(groups, d.offsets.ReadersOf(t.ID)...)
 	}
 	slices.Sort(groups)
 	return slices.Compact(groups)

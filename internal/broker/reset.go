@@ -114,7 +114,7 @@ func (h resetter) restartReaders(tx *store.Tx, t *topic.Topic, former []string) 
 		starts[t.Queue(id)] = 0
 	}
 	h.members.RestartBroadcasters(t.Name, slices.Collect(maps.Keys(starts)))
-	groups := slices.Concat(former, h.members.Subscribers()[t.Name])
+	groups := slices.Concat(former, h.members.SubscribersOf(t.Name))
 	slices.Sort(groups)
 	for _, name := range slices.Compact(groups) {
 		if h.data.groups.Find([]byte(name)) == nil {

@@ -19,13 +19,10 @@ func (s *Store) FirstMessage(ctx context.Context, from int64) (storeTime, reache
 		return 0, from, nil
 	}
 	visit := func(e Entry) error {
-		stored, ok := Unpack(e)
-		if ok && stored.Topic != 0 && (e.Kind == kindMessage || e.Kind == KindReleased || e.Kind == KindDecided) {
-			var r message.Record
-			if decodeRecord(e, stored, &r) == nil {
-				storeTime, reached = r.StoreTime, e.Position
-				return errFound
-			}
+		var r message.Record
+		if stored, _ := Unpack(e); InQueue(e) && decodeRecord(e, stored, &r) == nil {
+			storeTime, reached = r.StoreTime, e.Position
+			return errFound
 		}
 		reached = e.End()
 		return ctx.Err()

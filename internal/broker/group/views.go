@@ -132,6 +132,21 @@ func (m *Members) Subscribers() map[string][]string {
 	return byTopic
 }
 
+// SubscribersOf is Subscribers for one topic.
+func (m *Members) SubscribersOf(topic string) (groups []string) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for k, members := range m.groups {
+		for _, member := range members {
+			if _, subscribes := member.subscriptions[topic]; subscribes && member.data.Model != wire.Broadcasting {
+				groups = append(groups, k.name)
+				break
+			}
+		}
+	}
+	return groups
+}
+
 // Broadcasters returns the members of a group that each read for themselves.
 func (m *Members) Broadcasters(group string) (peers []Peer) {
 	m.mu.RLock()

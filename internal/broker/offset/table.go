@@ -33,6 +33,8 @@ type Table struct {
 	logged   byGroup
 	unlogged byGroup
 	pulled   byGroup
+	// loggedReaders indexes logged.
+	loggedReaders byTopic
 	// rewound has the position of each group's last entry that lowered or deleted offsets.
 	rewound   map[string]int64
 	resets    map[groupQueue]reset
@@ -42,7 +44,10 @@ type Table struct {
 
 // NewTable returns an empty table.
 func NewTable() *Table {
-	return &Table{logged: byGroup{}, unlogged: byGroup{}, pulled: byGroup{}, rewound: map[string]int64{}, resets: map[groupQueue]reset{}}
+	return &Table{
+		logged: byGroup{}, unlogged: byGroup{}, pulled: byGroup{}, loggedReaders: byTopic{},
+		rewound: map[string]int64{}, resets: map[groupQueue]reset{},
+	}
 }
 
 // Commit sets an offset, which the next Log writes, unless a reset is pending.
@@ -70,38 +75,6 @@ func (t *Table) get(group string, q store.Queue) (int64, bool) {
 	}
 	offset, ok := t.logged[group][q]
 	return offset, ok
-}
-
-// Readers returns, for each topic, the sorted groups that have an offset in it.
-func (t *Table) Readers() map[store.TopicID][]string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	readers := map[store.TopicID][]string{}
-	groups := slices.AppendSeq(slices.Collect(maps.Keys(t.logged)), maps.Keys(t.unlogged))
-	slices.Sort(groups)
-	for _, group := range slices.Compact(groups) {
-		for _, topic := range t.topics(group) {
-			readers[topic] = append(readers[topic], group)
-		}
-	}
-	return readers
-}
-
-// Topics returns the topics in which a group has an offset.
-func (t *Table) Topics(group string) []store.TopicID {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.topics(group)
-}
-
-func (t *Table) topics(group string) []store.TopicID {
-	topics := map[store.TopicID]bool{}
-	for _, offsets := range []byGroup{t.logged, t.unlogged} {
-		for q := range offsets[group] {
-			topics[q.Topic] = true
-		}
-	}
-	return slices.Sorted(maps.Keys(topics))
 }
 
 // Log appends the offsets that are not in the log yet.
@@ -152,6 +125,7 @@ func (t *Table) dropTopic(topic store.TopicID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	maps.DeleteFunc(t.resets, func(key groupQueue, _ reset) bool { return key.queue.Topic == topic })
+	delete(t.loggedReaders, topic)
 	for _, all := range []byGroup{t.logged, t.unlogged, t.pulled} {
 		for group, offsets := range all {
 			for q := range offsets {
@@ -200,6 +174,9 @@ func (t *Table) load(encoded []byte, position int64) {
 	defer t.mu.Unlock()
 	for group, rows := range blocks(encoded) {
 		if len(rows) == 0 {
+			for q := range t.logged[group] {
+				delete(t.loggedReaders[q.Topic], group)
+			}
 			delete(t.logged, group)
 			delete(t.unlogged, group)
 			delete(t.pulled, group)
@@ -231,6 +208,7 @@ func (t *Table) set(group string, q store.Queue, offset, position int64) {
 		t.pulled.remove(group, q)
 	}
 	t.logged.set(group, q, offset)
+	t.loggedReaders.add(q.Topic, group)
 	if pending, ok := t.unlogged[group][q]; ok && (pending == offset || !t.logging && (rewinds || pending < offset)) {
 		t.unlogged.remove(group, q)
 	}
