@@ -100,14 +100,9 @@ func (f *connectionFlags) tlsConfig() (*tls.Config, error) {
 		}
 	}
 	if f.certFile != "" {
-		cert, certErr := readText("--tls-cert", f.certFile)
-		key, keyErr := readText("--tls-key", f.keyFile)
-		if err := errors.Join(certErr, keyErr); err != nil {
-			return nil, err
-		}
-		pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
+		pair, err := readKeyPair("--tls", f.certFile, f.keyFile)
 		if err != nil {
-			return nil, fmt.Errorf("--tls-cert %s with --tls-key %s: %w", f.certFile, f.keyFile, err)
+			return nil, err
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}

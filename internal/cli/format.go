@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/rivo/uniseg"
+
+	"github.com/apogee-mq/apogee/internal/bytesize"
 )
 
 func counted[N int | int64](n N, thing string) string {
@@ -22,16 +24,7 @@ func formatRate(perSecond float64) string {
 	return strconv.FormatFloat(perSecond, 'f', 0, 64)
 }
 
-func formatBytes(n int64) string {
-	if n < 1024 {
-		return fmt.Sprint(n, " B")
-	}
-	size, unit := float64(n)/1024, 0
-	for ; size >= 1024; unit++ {
-		size /= 1024
-	}
-	return fmt.Sprintf("%.1f %ciB", size, "KMGTPE"[unit])
-}
+func formatBytes(n int64) string { return bytesize.Format(n) }
 
 // formatTime writes local time as one word, which parseTime reads back.
 func formatTime(t time.Time) string {

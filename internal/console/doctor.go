@@ -32,3 +32,6 @@ var findingTitles = map[admin.FindingKind]phrase{
 }
 
 func describeFinding(kind admin.FindingKind) phrase { return cmp.Or(findingTitles[kind], phrase(kind)) }
+
+// adviceOn is the key under which a translation has general advice, since the doctor's own is English.
+func adviceOn(kind admin.FindingKind) phrase { return "advice on " + phrase(kind) }

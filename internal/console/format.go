@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/message"
 
 	"github.com/apogee-mq/apogee/admin"
+	"github.com/apogee-mq/apogee/internal/bytesize"
 )
 
 const unknown = "–"
@@ -21,7 +22,7 @@ var digits = message.NewPrinter(language.English)
 var formats = template.FuncMap{
 	"count":   func(n any) string { return digits.Sprintf("%d", n) },
 	"figure":  figure,
-	"size":    size,
+	"size":    bytesize.Format,
 	"percent": func(share float64) string { return digits.Sprintf("%.0f%%", 100*share) },
 	"clock":   func(t time.Time) string { return localTime(t, time.TimeOnly) },
 	"moment":  func(t time.Time) string { return localTime(t, time.DateTime) },
@@ -38,14 +39,6 @@ func figure(value float64) string {
 		return strings.TrimSuffix(digits.Sprintf("%.1f", max(value, 0.1)), ".0")
 	}
 	return digits.Sprintf("%.0f", value)
-}
-
-func size(bytes int64) string {
-	value, units := float64(bytes), []string{"B", "KiB", "MiB", "GiB", "TiB"}
-	for value >= 1024 && len(units) > 1 {
-		value, units = value/1024, units[1:]
-	}
-	return figure(value) + " " + units[0]
 }
 
 func localTime(t time.Time, layout string) string {

@@ -28,8 +28,11 @@ const (
 var figureLabels = map[string]phrase{
 	clusterSent: phrase("Sent"), brokerSent: phrase("Sent"), topicSent: phrase("Sent"),
 	clusterRead: phrase("Read"), brokerRead: phrase("Read"), groupRead: phrase("Read"),
-	clusterLag: phrase("Lag"), brokerLag: phrase("Lag"), groupLag: phrase("Lag"),
+	clusterLag: phrase("Lag"), brokerLag: phrase("Behind"), groupLag: phrase("Lag"),
 }
+
+// figureFloors keep the lag that a healthy cluster always has from looking like trouble.
+var figureFloors = map[string]float64{clusterLag: 100, groupLag: 100, brokerLag: 10_000}
 
 // graph draws some figures of one thing.
 func (s *sampler) graph(title phrase, of string, figures ...string) graph {
@@ -38,7 +41,7 @@ func (s *sampler) graph(title phrase, of string, figures ...string) graph {
 	for _, name := range figures {
 		all, g.Labels = append(all, s.history.Series(chart.Key{Figure: name, Of: of})), append(g.Labels, figureLabels[name])
 	}
-	g.Plot = chart.Draw(all...)
+	g.Plot = chart.Draw(figureFloors[figures[0]], all...)
 	return g
 }
 

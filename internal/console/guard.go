@@ -23,12 +23,18 @@ func guard(hosts hostList, next http.Handler) http.Handler {
 		header.Set("Referrer-Policy", "same-origin")
 		header.Set("Cross-Origin-Resource-Policy", "same-origin")
 		header.Set("Cache-Control", "no-store")
-		if host := hostOf(r.Host); !hosts.allows(host) {
+		site, destination := r.Header.Get("Sec-Fetch-Site"), r.Header.Get("Sec-Fetch-Dest")
+		switch host := hostOf(r.Host); {
+		case !hosts.allows(host):
 			http.Error(w, fmt.Sprintf("This console does not answer to the name %.255q. Open it by its address, or run 'apogee console' with --users and --host.", host),
 				http.StatusMisdirectedRequest)
-			return
+		case hosts.loopbackOnly && r.Header.Get("Forwarded")+r.Header.Get("X-Forwarded-For")+r.Header.Get("X-Real-IP") != "":
+			http.Error(w, "Behind a proxy the console needs a login. Run 'apogee console' with --users.", http.StatusForbidden)
+		case (site == "cross-site" || site == "same-site") && destination != "document": // it could read nothing, but start searches
+			http.Error(w, "Another site may link to the console, but not load from it.", http.StatusForbidden)
+		default:
+			next.ServeHTTP(w, r)
 		}
-		next.ServeHTTP(w, r)
 	})
 }
 

@@ -41,6 +41,9 @@ func TestOtherSitesCanNeitherChangeNorRead(t *testing.T) {
 			t.Errorf("the policy is %q", policy)
 		}
 	}
+	v.do("GET /", "", "X-Forwarded-For", "192.0.2.1").is(http.StatusForbidden, "--users")
+	v.do("GET /messages", "", "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "image").is(http.StatusForbidden)
+	v.do("GET /messages", "", "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "document").is(http.StatusOK)
 	v.post("/send", "topic", "orders", "body", strings.Repeat("x", 1<<20)).is(http.StatusRequestEntityTooLarge, "1 MiB")
 	v.get("/topics?q=%zz").is(http.StatusBadRequest, "malformed")
 	v.get("/templates/layout.html").is(http.StatusNotFound)

@@ -13,6 +13,8 @@ import (
 	"sync"
 
 	"golang.org/x/text/language"
+
+	"github.com/apogee-mq/apogee/admin"
 )
 
 // A phrase is English text that zh.json translates, as it does what templates pass to t.
@@ -56,7 +58,8 @@ func newSpeech(tag, other string, translations map[phrase]string) *speech {
 		}
 		return said
 	}
-	layout := must(template.New("layout.html").Funcs(formats).Funcs(template.FuncMap{"t": translate}).
+	advice := func(kind admin.FindingKind) string { return translations[adviceOn(kind)] }
+	layout := must(template.New("layout.html").Funcs(formats).Funcs(template.FuncMap{"t": translate, "advice": advice}).
 		ParseFS(files, "templates/layout.html", "templates/parts.html"))
 	for _, file := range must(fs.Glob(files, "templates/page_*.html")) {
 		name := strings.TrimSuffix(strings.TrimPrefix(path.Base(file), "page_"), ".html")

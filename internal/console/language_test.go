@@ -22,6 +22,9 @@ func TestEveryPhraseIsTranslatedAndEveryTranslationUsed(t *testing.T) {
 			used = append(used, phrase(match[1]))
 		}
 	}
+	for kind := range findingTitles {
+		used = append(used, adviceOn(kind))
+	}
 	translations := chinese().translations
 	for _, text := range used {
 		if got := translations[text]; got == "" || !slices.Equal(verbs.FindAllString(got, -1), verbs.FindAllString(string(text), -1)) {

@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -46,8 +47,16 @@ func TestSendAndSearch(t *testing.T) {
 	v.get("/messages?topic=odrers").is(http.StatusNotFound, "odrers")
 	v.get("/messages?id="+receipts[0].ID).is(http.StatusOK, "not text")
 	v.get("/message?topic=orders&id="+receipts[0].ID).is(http.StatusOK, "ff fe")
-	if page := v.get("/message?topic=orders&id="+receipts[1].ID).is(http.StatusOK, "only the start", "768 KiB").page; len(page) > 100<<10 {
+	if page := v.get("/message?topic=orders&id="+receipts[1].ID).is(http.StatusOK, "only the start", "768.0 KiB").page; len(page) > 100<<10 {
 		t.Errorf("the page has %d bytes", len(page))
+	}
+}
+
+func TestADoubleClickChangesOnce(t *testing.T) {
+	v := visit(t, orders, console.Config{})
+	v.get("/send").is(http.StatusOK, `name="once"`)
+	for _, click := range []struct{ page, want string }{{"1", "at offset 0"}, {"1", "at offset 0"}, {"2", "at offset 1"}} {
+		v.post("/send", "topic", "orders", "body", "hello", "once", click.page).is(http.StatusOK, click.want)
 	}
 }
 
@@ -55,9 +64,9 @@ func TestRedriveAndReset(t *testing.T) {
 	v := visit(t, orders, console.Config{})
 	receipts := v.send(order, order, order)
 	v.consume(3, (*client.Delivery).DeadLetter)
-	v.await("/letters?group=billing", "Redrive all 3")
+	boxes := regexp.MustCompile(`name="id" value="(\w+)" aria-label="` + receipts[1].ID).FindStringSubmatch(v.await("/letters?group=billing", "Redrive all 3").page)
 	v.post("/letters", "group", "billing").is(http.StatusBadRequest, "Tick the letters")
-	v.post("/letters", "group", "billing", "id", receipts[1].ID).is(http.StatusOK, "handed to the group")
+	v.post("/letters", "group", "billing", "id", boxes[1]).is(http.StatusOK, "handed to the group")
 	v.consume(1, func(d *client.Delivery) {
 		if d.Ack(); d.ID != receipts[1].ID {
 			t.Errorf("got %s, not the letter that was ticked", d.ID)

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/apogee-mq/apogee/admin"
@@ -26,6 +27,7 @@ type site struct {
 	logger   *slog.Logger
 	lifetime context.Context
 	asking   chan struct{}
+	repeats  repeats
 }
 
 // A handler may return a view with an error, which is then shown above it.
@@ -85,7 +87,7 @@ func (s *site) serve(h handler) http.HandlerFunc {
 		switch {
 		case err != nil:
 		case r.Method == http.MethodPost:
-			v, err = s.change(h, r, user)
+			v, err = s.repeats.once(r, user, func() (view, error) { return s.change(h, r, user) })
 		default:
 			ctx, cancel := context.WithTimeout(r.Context(), askTimeout)
 			defer cancel()
@@ -102,9 +104,9 @@ func (s *site) change(h handler, r *http.Request, user string) (view, error) {
 	v, err := h(ctx, r.PostForm)
 	s.sampler.hurry()
 	record := []any{"action", r.URL.Path, "user", user, "from", r.RemoteAddr}
-	for _, name := range []string{"name", "group", "topic", "to", "time", "force"} { // and never a message's text
-		if value := r.PostForm.Get(name); value != "" {
-			record = append(record, name, fmt.Sprintf("%.255s", value))
+	for _, name := range []string{"name", "group", "topic", "to", "time", "force", "count", "id"} { // and never a message's text
+		if value := strings.Join(r.PostForm[name], " "); value != "" {
+			record = append(record, name, fmt.Sprintf("%.3000s", value))
 		}
 	}
 	if err != nil {

@@ -56,7 +56,7 @@ func (p Product) StartDev(ctx context.Context, dir string, flags ...string) (*Pr
 		return nil, err
 	}
 	dev.command = slices.Concat(dev.command, flags,
-		[]string{"--data", dev.StoreDir(), "--namesrv-port", strconv.Itoa(dev.ports.main), "--broker-port", "0"})
+		[]string{"--data", dev.StoreDir(), "--namesrv-port", strconv.Itoa(dev.ports.main), "--broker-port", "0", "--http", "off"})
 	return started(ctx, dev)
 }
 

@@ -63,11 +63,11 @@ func TestALineBreaksWhereNothingIsKnown(t *testing.T) {
 	for i := range s.Values {
 		s.Times = append(s.Times, time.Unix(int64(20*i), 0))
 	}
-	p := Draw(s)
+	p := Draw(0, s)
 	if l := p.Lines[0]; p.Top != 40 || l.Last != 10 || l.Stroke != "M0.0 100.0 200.0 12.5 h0M600.0 75.0 h0" {
 		t.Errorf("got %+v", p)
 	}
-	if p := Draw(Series{}); p.Top <= 0 || p.Lines[0].Stroke != "" {
+	if p := Draw(100, Series{}); p.Top != 100 || p.Lines[0].Stroke != "" {
 		t.Errorf("with no samples: %+v", p)
 	}
 }

@@ -30,9 +30,10 @@ type Line struct {
 // Half is the value halfway up.
 func (p Plot) Half() float64 { return p.Top / 2 }
 
-// Draw lays out series, with the latest sample at the right edge.
-func Draw(all ...Series) (p Plot) {
-	var peak float64
+// Draw lays out series, with the latest sample at the right edge. The scale reaches at
+// least to floor, so that a jitter far below that looks as small as it is.
+func Draw(floor float64, all ...Series) (p Plot) {
+	peak := floor
 	for _, s := range all {
 		for _, value := range s.Values {
 			if value > peak {
