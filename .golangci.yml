@@ -137,6 +137,7 @@ linters:
             - github.com/apogee-mq/apogee/admin
             - github.com/apogee-mq/apogee/client
             - github.com/apogee-mq/apogee/internal/console
+            - github.com/apogee-mq/apogee/internal/bytesize
           deny: *nothing-else
         node:
           list-mode: lax

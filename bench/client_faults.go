@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/apogee-mq/apogee/bench/internal/report"
@@ -16,22 +15,12 @@ var clientFaults = workload{
 		{Title: "Apogee's client turns to a slave, master killed", Unit: "ms", LowerIsBetter: true, Target: report.Target{Under: 1000}},
 		{Title: "Apogee's client turns to a slave, master frozen", Unit: "ms", LowerIsBetter: true, Target: report.Target{Under: 6000}},
 	},
-	setUp: fromScratch(func(ctx context.Context, s *site, _ time.Duration) ([]report.Reading, error) {
-		killed, err := timeToSlave(ctx, s, func(master *testbed.Process) error {
-			master.Kill()
-			return nil
-		})
-		if err = errors.Join(err, s.close()); err != nil {
-			return nil, err
-		}
-		frozen, err := timeToSlave(ctx, s, (*testbed.Process).Pause)
-		return []report.Reading{killed, frozen}, err
-	}),
+	setUp: killedThenFrozen(timeToSlave),
 }
 
 // timeToSlave measures from a master's fault until a consumer has a message that it can
 // only have got from the slave. With room for one message, it has fetched none ahead.
-func timeToSlave(ctx context.Context, s *site, fault func(master *testbed.Process) error) (_ report.Reading, err error) {
+func timeToSlave(ctx context.Context, s *site, fault func(master *testbed.Process) error) (report.Reading, error) {
 	c, slave, err := s.startGroup(ctx, syncMaster)
 	if err == nil {
 		err = c.topic.AwaitLink(ctx, slave.Addr())
@@ -54,7 +43,7 @@ func timeToSlave(ctx context.Context, s *site, fault func(master *testbed.Proces
 	if err != nil {
 		return report.Reading{}, err
 	}
-	defer func() { err = errors.Join(err, consumer.Close()) }()
+	defer consumer.Close() // while the slave still counts on a frozen master, it stores no offsets
 	first, err := consumer.Poll(ctx, 1)
 	if err != nil {
 		return report.Reading{}, err

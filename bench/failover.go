@@ -27,17 +27,22 @@ var failover = workload{
 		{Title: "Master killed, to the next send on two replicas", Unit: "ms", LowerIsBetter: true, Target: report.Target{Under: 500}},
 		{Title: "Master frozen, to the next send on two replicas", Unit: "ms", LowerIsBetter: true, Target: report.Target{Under: 4000}},
 	},
-	setUp: fromScratch(func(ctx context.Context, s *site, _ time.Duration) ([]report.Reading, error) {
-		killed, err := timeOutage(ctx, s, func(master *testbed.Process) error {
+	setUp: killedThenFrozen(timeOutage),
+}
+
+// killedThenFrozen takes one reading for each fault of a master, each on fresh servers.
+func killedThenFrozen(measure func(context.Context, *site, func(master *testbed.Process) error) (report.Reading, error)) setUp {
+	return fromScratch(func(ctx context.Context, s *site, _ time.Duration) ([]report.Reading, error) {
+		killed, err := measure(ctx, s, func(master *testbed.Process) error {
 			master.Kill()
 			return nil
 		})
 		if err = errors.Join(err, s.close()); err != nil {
 			return nil, err
 		}
-		frozen, err := timeOutage(ctx, s, (*testbed.Process).Pause)
+		frozen, err := measure(ctx, s, (*testbed.Process).Pause)
 		return []report.Reading{killed, frozen}, err
-	}),
+	})
 }
 
 var handover = workload{

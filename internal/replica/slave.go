@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	minRedial = 25 * time.Millisecond
+	minRedial = 5 * time.Millisecond
 	maxRedial = 500 * time.Millisecond
 	// offsetsInterval is how often a linked slave passes on the offsets it was given.
 	offsetsInterval = time.Second
