@@ -81,6 +81,6 @@ func skewedSends(t Topic, open map[string]BrokerStatus) (f Finding, found bool) 
 	f.Kind, f.Severity, f.Topic = SkewedSends, Warning, t.Name
 	f.Problem = fmt.Sprintf("Sends to %s pile up on %s. The last minute's messages: %s.", t.Name, listed(f.Brokers, ", "), listed(counts, ", "))
 	f.Advice = "See that producers reach every master, and that their name servers agree. If they send by key, spread the keys. " +
-		"After a broker's start or a mended network this passes in a minute or two."
+		"After a broker's start, a mended network or a single burst of batches, this passes in a minute or two."
 	return f, true
 }

@@ -173,3 +173,28 @@ func TestAnOrderKeyPicksJavasQueue(t *testing.T) {
 		}
 	}
 }
+
+func TestTurnsAlternateBetweenBrokers(t *testing.T) {
+	l := layoutOf(map[string]share{"a": {queues: 3, master: "a"}, "b": {queues: 3, master: "b"}})
+	var queues sendQueues
+	var last cluster.Target
+	for range 12 {
+		target, _ := queues.next(l, l.masters)
+		if target.Broker == last.Broker {
+			t.Fatalf("%+v follows %+v", target, last)
+		}
+		last = target
+	}
+}
+
+func TestWaitingChecksAreBoundedInBytes(t *testing.T) {
+	k := startChecker(t.Context(), nil, new(ProducerOptions))
+	k.waiting = make(chan check, maxWaitingChecks) // with nobody to answer them
+	large := &wire.Command{Body: make([]byte, maxCheckBytes/8)}
+	for range 10 {
+		k.ask("broker", large)
+	}
+	if len(k.waiting) != 8 {
+		t.Errorf("%d checks wait", len(k.waiting))
+	}
+}

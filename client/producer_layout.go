@@ -98,6 +98,8 @@ func layoutOf(shares map[string]share) *layout {
 			}
 		}
 	}
+	// Turns go from broker to broker, so that a burst of a few batches is spread too.
+	slices.SortStableFunc(l.writable, func(a, b cluster.Target) int { return cmp.Compare(a.ID, b.ID) })
 	return l
 }
 

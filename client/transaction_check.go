@@ -6,6 +6,8 @@ import (
 	"runtime/debug"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/apogee-mq/apogee/internal/cluster"
 	"github.com/apogee-mq/apogee/internal/message"
 	"github.com/apogee-mq/apogee/internal/wire"
@@ -13,8 +15,9 @@ import (
 
 const (
 	checkWorkers = 8
-	// maxWaitingChecks bounds memory. A broker repeats a check that gets no answer.
+	// These bound memory. A broker repeats a check that gets no answer.
 	maxWaitingChecks = 2000
+	maxCheckBytes    = 64 << 20
 )
 
 // checker answers brokers that ask how a transaction ended.
@@ -22,6 +25,7 @@ type checker struct {
 	cluster *cluster.Cluster
 	options *ProducerOptions
 	waiting chan check // nil without a Check
+	room    *semaphore.Weighted
 	running sync.WaitGroup
 }
 
@@ -31,7 +35,7 @@ type check struct {
 }
 
 func startChecker(ctx context.Context, c *cluster.Cluster, options *ProducerOptions) *checker {
-	k := &checker{cluster: c, options: options}
+	k := &checker{cluster: c, options: options, room: semaphore.NewWeighted(maxCheckBytes)}
 	if options.Check == nil {
 		return k
 	}
@@ -44,6 +48,7 @@ func startChecker(ctx context.Context, c *cluster.Cluster, options *ProducerOpti
 					if err := k.answer(ctx, asked); err != nil && ctx.Err() == nil {
 						c.Logger().Warn("cannot answer the check of a transaction", "broker", asked.address, "cause", err)
 					}
+					k.room.Release(int64(len(asked.req.Body)))
 				case <-ctx.Done():
 					return
 				}
@@ -54,9 +59,14 @@ func startChecker(ctx context.Context, c *cluster.Cluster, options *ProducerOpti
 }
 
 func (k *checker) ask(address string, req *wire.Command) {
+	size := int64(len(req.Body))
+	if !k.room.TryAcquire(size) {
+		return
+	}
 	select {
 	case k.waiting <- check{address, req.Clone()}:
 	default:
+		k.room.Release(size)
 	}
 }
 

@@ -79,8 +79,10 @@ func TestANameServerThatLosesEveryRouteIsLeftForTheNext(t *testing.T) {
 				resp.Body = wire.Marshal(oneBroker)
 			case cutOff.CompareAndSwap(0, id):
 				resp.Body = wire.Marshal(wire.RouteChanges{Routes: map[string]wire.Route{"t": {}}})
+			case cutOff.Load() == id:
+				resp.Body = wire.Marshal(wire.RouteChanges{})
 			default:
-				watchedAgain.Store(cutOff.Load() != id)
+				watchedAgain.Store(true)
 				return false
 			}
 			return true
