@@ -20,14 +20,21 @@ type testCluster struct {
 	t           *testing.T
 	raw         *cluster.Cluster
 	nameServers []string
+	security    config.Security // of every server
 }
 
 func newCluster(t *testing.T) *testCluster {
 	t.Helper()
+	return newSecuredCluster(t, config.DefaultNameServer().Security)
+}
+
+// newSecuredCluster signs as the initial user, if there is one.
+func newSecuredCluster(t *testing.T, security config.Security) *testCluster {
+	t.Helper()
 	t.Parallel() // these tests mostly wait
-	c := &testCluster{t: t}
+	c := &testCluster{t: t, security: security}
 	settings := config.DefaultNameServer()
-	settings.BindAddress, settings.ListenPort = "127.0.0.1", 0
+	settings.BindAddress, settings.ListenPort, settings.Security = "127.0.0.1", 0, security
 	for range 2 {
 		server, err := node.StartNameServer(settings, slog.New(slog.DiscardHandler))
 		c.must(err)
@@ -35,10 +42,11 @@ func newCluster(t *testing.T) *testCluster {
 		c.nameServers = append(c.nameServers, server.Address)
 	}
 	var err error
-	c.Client, err = admin.New(admin.Config{NameServers: c.nameServers})
+	name, secret := security.InitialUser.Name, string(security.InitialUser.Secret)
+	c.Client, err = admin.New(admin.Config{NameServers: c.nameServers, AccessKey: name, SecretKey: secret})
 	c.must(err)
 	t.Cleanup(c.Close)
-	c.raw, err = cluster.Open(cluster.Config{NameServers: c.nameServers})
+	c.raw, err = cluster.Open(cluster.Config{NameServers: c.nameServers, AccessKey: name, SecretKey: secret})
 	c.must(err)
 	t.Cleanup(c.raw.Close)
 	return c
@@ -90,7 +98,7 @@ func (c *testCluster) broker(name string, id int64, edits ...func(*config.Broker
 	c.t.Helper()
 	b := &testBroker{testCluster: c, settings: config.DefaultBroker()}
 	s := &b.settings
-	s.Identity.Name, s.Identity.ID = name, id
+	s.Identity.Name, s.Identity.ID, s.Security = name, id, c.security
 	s.Network.BindAddress, s.Network.ListenPort, s.Network.NameServers = "127.0.0.1", 0, c.nameServers
 	s.Storage.Dir, s.Storage.SegmentSize = c.t.TempDir(), 1<<20
 	s.Storage.MaxDiskUsedPercent, s.Storage.FullDiskPercent = 100, 100
@@ -115,7 +123,7 @@ func (b *testBroker) start() {
 				return false
 			}
 		}
-		return true
+		return b.running.Status().State != wire.Recovering // it registers before that ends
 	})
 }
 

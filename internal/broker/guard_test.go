@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/apogee-mq/apogee/internal/acl"
 	"github.com/apogee-mq/apogee/internal/broker"
+	"github.com/apogee-mq/apogee/internal/broker/txn"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -114,7 +116,9 @@ func TestRulesOnTopicsAndGroups(t *testing.T) {
 }
 
 func TestLogPositionsOpenNoOtherTopic(t *testing.T) {
-	g := newReplicaSet(t, guarded)
+	g := newReplicaSet(t, guarded, func(c *broker.Config) { // or it would give up on the transaction at once
+		c.Messaging.Transactions = txn.Rules{Timeout: time.Hour, Interval: time.Hour, MaxChecks: 15}
+	})
 	master := g.start(0, emptyDisk()).await(wire.Leading, "")
 	slave := g.start(1, emptyDisk()).await(wire.Following, "")
 	p := master.dial()
