@@ -95,6 +95,12 @@ func (e estate) warnings() (texts []string) {
 			texts = append(texts, name+" is compacted, and its values are not copied; send them again before the old broker is stopped")
 		}
 	}
+	for _, key := range []string{"timerRocksDBEnable", "transRocksDBEnable"} {
+		if e.settings[key] == "true" {
+			texts = append(texts, fmt.Sprintf("%s has %s=true, and a drain may not see what waits in RocksDB; "+
+				"wait out your longest delay and transaction before you stop it", e.group.Name, key))
+		}
+	}
 	return texts
 }
 
