@@ -40,6 +40,7 @@ type openPull struct {
 	resp     wire.Command
 	request  pull.Request
 	asked    int64 // the offset that the consumer gave
+	settled  int64 // that of its first unfinished message, or asked if it does not say
 	deadline time.Time
 	parked   bool // at least once
 }
@@ -83,7 +84,10 @@ func (h *puller) pull(s *session, req *wire.Command) error {
 	}
 	p.resp.RespondTo(req)
 	commits := flags&wire.PullCommits != 0 && commitOffset >= 0
-	if p.redirect(commits && commitOffset < p.asked) {
+	if p.settled = p.asked; commits || commitOffset >= 0 && req.Fields.Get(wire.FieldApogee) == "true" {
+		p.settled = min(commitOffset, p.asked)
+	}
+	if p.redirect(p.settled < p.asked) {
 		return nil
 	}
 	// Only now: on waking, this offset would be older than the group's.
@@ -126,6 +130,7 @@ func (p *openPull) redirect(holding bool) bool {
 	}
 	if !moved && p.data.losses.Recent() {
 		to, moved = p.data.losses.Pulls(p.data.reader(name, p.members.Broadcaster(&p.session.client, name), q), p.asked)
+		to = min(to, p.settled) // a consumer that is moved drops what it has not finished
 	}
 	if moved {
 		oldest, end := p.data.store.Bounds(q)

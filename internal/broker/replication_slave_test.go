@@ -120,6 +120,24 @@ func TestReaderOfALostTailIsSentBackOnce(t *testing.T) {
 	p.ok(pull(10, fields{"consumerGroup": "newcomer"}))
 }
 
+func TestReaderOfALostTailGoesBackToWhatItHasNotFinished(t *testing.T) {
+	g := newReplicaSet(t, neverFlush)
+	master := g.start(0, emptyDisk())
+	master.store("kept", 5)
+	master.dial().ok(commit(0, nil))
+	master = g.start(0, master.stop())
+	master.store("lost", 5)
+	master = g.start(0, master.cutPower())
+	master.store("new", 10)
+	for want, says := range map[int64]fields{
+		3: {"commitOffset": 3, "sysFlag": wire.PullHasSubscription | wire.PullCommits},
+		0: {"commitOffset": 0, wire.FieldApogee: "true"},
+		5: {"commitOffset": 8, wire.FieldApogee: "true"},
+	} {
+		equal(t, "where the reader goes on", number(t, master.dial().expect(pull(10, says), wire.PullOffsetMoved, ""), "nextBeginOffset"), want)
+	}
+}
+
 func TestLateSlavesOffsetsDoNotCountLostMessages(t *testing.T) {
 	g := newReplicaSet(t, neverFlush)
 	master, slave := g.pair()
