@@ -27,6 +27,8 @@ const (
 	electionTicks  = 14
 	// maxQueued bounds the work that waits for the loop, and the messages for one peer.
 	maxQueued = 256
+	// stuckAfter is the longest that the others wait for a silent leader.
+	stuckAfter = 2 * electionTicks * tickInterval
 )
 
 // ErrNotLeader means that a change was not made, or may yet be made by another leader.
@@ -127,7 +129,13 @@ func (n *Node) startRaft() error {
 }
 
 // View returns what the voter knows now.
-func (n *Node) View() *View { return n.view.Load() }
+func (n *Node) View() *View {
+	view := n.view.Load()
+	if n.storage.stalled() > stuckAfter { // so the loop cannot hear of a new leader
+		return &View{Revision: view.Revision, Values: view.Values}
+	}
+	return view
+}
 
 // Put sets values, unless the table has changed since the given revision.
 func (n *Node) Put(ctx context.Context, base uint64, values map[string]json.RawMessage) error {

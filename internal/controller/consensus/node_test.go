@@ -226,3 +226,52 @@ func TestDamagedFileSaysWhatToDo(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestVoterPutBackFromACopyStopsAndSaysWhatToDo(t *testing.T) {
+	v := newVoters(t, three...)
+	for _, name := range three {
+		v.start(name, three...)
+	}
+	// The leader remembers how far a voter has come only for as long as it leads.
+	for attempt := 0; ; attempt++ {
+		leader, name := v.put(fmt.Sprint("before", attempt)), "n0"
+		if leader == name {
+			name = "n1"
+		}
+		old, key := v.disks[name].AfterKill(), fmt.Sprint("after", attempt)
+		v.put(key)
+		v.awaitKeys(name, key)
+		v.cutPower(name)
+		v.disks[name] = old
+		v.start(name, three...)
+		n := v.node(name)
+		v.await("it has stopped or caught up", func() bool { return n.ctx.Err() != nil || n.View().Values[key] != nil })
+		if err := context.Cause(n.ctx); err != nil {
+			if !strings.Contains(err.Error(), "put back from a copy; remove it") {
+				t.Errorf("got %v", err)
+			}
+			return
+		}
+		if attempt == 10 {
+			t.Fatal("it never stops")
+		}
+	}
+}
+
+func TestLeaderWhoseDiskHangsDoesNotClaimToLead(t *testing.T) {
+	v := newVoters(t, "n0")
+	v.start("n0", "n0")
+	v.put("first")
+	n := v.node("n0")
+	hung, release := context.WithCancel(t.Context())
+	defer release()
+	v.disks["n0"].Intercept(func(crashfs.Op, string) error {
+		<-hung.Done()
+		return nil
+	})
+	go func() { _ = n.Put(hung, n.View().Revision, map[string]json.RawMessage{"second": []byte("true")}) }()
+	v.await("it no longer claims to lead", func() bool { return !n.View().Leading && n.View().Leader == "" })
+	v.awaitKeys("n0", "first")
+	release()
+	v.put("third")
+}

@@ -10,6 +10,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"path/filepath"
+	"sync/atomic"
+	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
@@ -40,6 +42,8 @@ type storage struct {
 	files disk.FS
 	path  string
 	lock  io.Closer
+
+	writeStart atomic.Pointer[time.Time] // nil unless a write is under way
 }
 
 func openStorage(files disk.FS, dir string) (s *storage, err error) {
@@ -108,7 +112,17 @@ func (s *storage) save(ready raft.Ready) error {
 	return s.write()
 }
 
+// stalled returns how long the write that is under way has taken so far.
+func (s *storage) stalled() time.Duration {
+	if start := s.writeStart.Load(); start != nil {
+		return time.Since(*start)
+	}
+	return 0
+}
+
 func (s *storage) write() error {
+	s.writeStart.Store(new(time.Now()))
+	defer s.writeStart.Store(nil)
 	state, _, _ := s.InitialState() // these never fail in memory
 	snapshot, _ := s.Snapshot()
 	last, _ := s.LastIndex()

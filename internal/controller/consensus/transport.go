@@ -3,6 +3,7 @@ package consensus
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
@@ -89,5 +90,12 @@ func (n *Node) step(from string, m *raftpb.Message) {
 		clear(n.senders)
 	}
 	n.senders[m.GetFrom()] = from
+	// A leader's heartbeat names only what this voter has confirmed, and Raft panics if that is gone.
+	last, _ := n.storage.LastIndex() // which never fails in memory
+	if m.GetType() == raftpb.MsgHeartbeat && m.GetCommit() > last {
+		n.stop(fmt.Errorf("%s is older than what this controller has confirmed, as if put back from a copy; "+
+			"remove it, and this controller will learn its contents from the others", n.storage.path))
+		return
+	}
 	_ = n.raft.Step(m) // it refuses only what comes from a voter that has left
 }
