@@ -70,10 +70,11 @@ func (s situation) decide() (next wire.GroupRecord, problem, cause string) {
 }
 
 // unknown reports whether the record knows less than the replicas: it is new, or the
-// controllers have lost their folders.
+// controllers' folders are lost or put back from copies.
 func (s situation) unknown() bool {
 	for _, c := range s.seen {
-		if c.HeardEpoch > s.record.Epoch || c.Log.StoreID == s.record.StoreID && c.Log.Epoch > s.record.Epoch {
+		heard := wire.GroupRecord{Epoch: c.HeardEpoch, Version: c.HeardVersion}
+		if heard.Supersedes(s.record.Epoch, s.record.Version) || c.Log.StoreID == s.record.StoreID && c.Log.Epoch > s.record.Epoch {
 			return true
 		}
 	}

@@ -110,6 +110,11 @@ func TestElections(t *testing.T) {
 		"record lost":               {func(s *situation) { s.forget(); s.seen[2].Log.End++ }, "1 with [1]"},
 		"record and master lost":    {func(s *situation) { s.kill(1); s.forget() }, "waits: last master has yet to report"},
 		"record and slaves lost":    {func(s *situation) { s.kill(2); s.kill(3); s.forget() }, "waits: the slaves [2 3] may have more"},
+		"record put back from a copy, whose set may be out of date": {func(s *situation) {
+			s.kill(1)
+			s.kill(2)
+			s.seen[3].HeardVersion++
+		}, "waits: last master has yet to report"},
 		"record lost, and a later epoch announced": {func(s *situation) {
 			s.forget()
 			s.seen[2].Announced = wire.LogReport{StoreID: "store", Epoch: 6}
