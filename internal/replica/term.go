@@ -96,7 +96,7 @@ func (t *Term) review(set *syncSet, synchronous bool, committed int64, now time.
 	}
 	for id, p := range set.slaves {
 		// Commits wait for a slave from the moment it is in sync, so it soon has them all.
-		if p.inSync && (!synchronous || t.bound[id] || p.confirmed >= max(set.confirmed, committed)) {
+		if id != t.self && p.inSync && (!synchronous || t.bound[id] || p.confirmed >= max(set.confirmed, committed)) {
 			wanted[id] = p.run
 		}
 	}

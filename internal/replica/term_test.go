@@ -86,3 +86,20 @@ func TestLeaseNeedsTheControllerOrASlaveUnlessNobodyCouldSucceed(t *testing.T) {
 		t.Errorf("a master with no slave in sync: %v", err)
 	}
 }
+
+// The controller grants no set in which the master has another run.
+func TestSlaveWithTheMastersIDDoesNotTakeItsPlaceInTheSet(t *testing.T) {
+	now := time.Unix(1000, 0)
+	record := wire.GroupRecord{Epoch: 2, Master: 1, InSync: map[int64]string{1: "m"}}
+	term := NewTerm(record, now, func() {})
+	term.Hear(wire.Assignment{Leader: true, Group: record}, now)
+	set := syncSet{minInSync: 2, maxLag: time.Second, slaves: map[int64]*progress{}}
+	for id, run := range map[int64]string{1: "twin", 2: "s"} {
+		set.join(id, run, 0, now)
+		set.confirm(id, 0, now)
+	}
+	term.review(&set, true, 0, now)
+	if asked := term.Report().InSync; asked[1] != "m" || asked[2] != "s" {
+		t.Errorf("it asks for %v", asked)
+	}
+}
