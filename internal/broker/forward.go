@@ -86,18 +86,25 @@ func (f *forwarder) done(next forwarding) {
 
 // run forwards until ctx ends.
 func (f *forwarder) run(ctx context.Context) {
-	var answering sync.WaitGroup
-	defer answering.Wait()
-	line := remoting.NewLine(f.dialer, "")
+	var closing sync.WaitGroup
+	defer closing.Wait()
+	line, answering := remoting.NewLine(f.dialer, ""), new(sync.WaitGroup)
+	// A master that has handed over still answers what it was sent.
+	closeOnceAnswered := func(line *remoting.Line, answering *sync.WaitGroup) {
+		closing.Go(func() {
+			answering.Wait()
+			line.Close()
+		})
+	}
 	for {
 		select {
 		case <-ctx.Done():
-			line.Close()
+			closeOnceAnswered(line, answering)
 			return
 		case next := <-f.queue:
 			if line.Address() != next.master {
-				line.Close()
-				line = remoting.NewLine(f.dialer, next.master)
+				closeOnceAnswered(line, answering)
+				line, answering = remoting.NewLine(f.dialer, next.master), new(sync.WaitGroup)
 			}
 			answering.Go(f.send(ctx, line, next)) // which sends here, so that requests keep their order
 		}
