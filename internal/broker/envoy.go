@@ -165,6 +165,10 @@ func (e *envoy) hear(a wire.Assignment, asked time.Time) {
 func (e *envoy) assigned() part {
 	record, badge, address := e.told.record, e.own.badge, e.host.config.Identity.Address
 	p := part{epoch: record.Epoch, id: badge.ID, master: record.Members[record.Master]}
+	// With no log to show a later epoch, it might confirm for a master that has been replaced.
+	if e.host.Store().Progress().Written == 0 {
+		p.id = 0
+	}
 	for id, member := range record.Members {
 		if member.Token == badge.Token && member.Address == address {
 			p.id, p.leads = id, id == record.Master && record.InSync[id] == badge.run()

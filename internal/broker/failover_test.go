@@ -174,3 +174,25 @@ func TestFixedGroupMovesToAControllerSlavesFirst(t *testing.T) {
 	}
 	moved.holds(before, during)
 }
+
+// The wiped replica may have been elected, and the master have missed that.
+func TestWipedReplicaConfirmsNothingUntilAControllerPlacesIt(t *testing.T) {
+	g := newElectedSet(t)
+	all := g.found(2)
+	before := all[0].store("before", 3)
+	_ = g.stopController()
+	all[1].kill()
+	wiped := g.start(0, emptyDisk(), func(c *broker.Config) {
+		c.Replication.Controllers, c.Identity.ID = []string{g.controller}, all[1].id
+	})
+	wiped.awaitStatus("has chosen what to do", func(s wire.BrokerStatus) bool { return s.Problem != "starting" })
+	if s := wiped.Status(); s.Failover.ID != 0 || s.End != 0 {
+		t.Fatalf("it follows as replica %d, up to %d", s.Failover.ID, s.End)
+	}
+
+	g.restartController()
+	wiped.awaitStatus("has an id", func(s wire.BrokerStatus) bool { return s.Failover.ID != 0 && s.State == wire.Following })
+	wiped.id = wiped.Status().Failover.ID
+	all[0].agreesWith(wiped)
+	wiped.holds(before)
+}
