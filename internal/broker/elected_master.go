@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -24,7 +25,6 @@ const (
 // lead is one term. Clients stay connected when it begins, and when it ends in a handover.
 func (e *elected) lead(ctx context.Context, record wire.GroupRecord) error {
 	e.leaving()
-	e.forwarder.elected.Store(nil)
 	e.renewService()
 	e.leads.Store(true)
 	term := replica.NewTerm(record, time.Now(), e.envoy.reporter.Refresh)
@@ -106,7 +106,12 @@ func (e *elected) warnWithoutSpares() {
 // stepDown builds the state anew from the log, as a slave's. After anything but a
 // handover clients lose their connections, and with them the sends that are in doubt.
 func (e *elected) stepDown(yielded bool) error {
-	e.envoy.note(func(own *ownFacts) { own.term, own.successor = nil, 0 })
+	e.envoy.note(func(own *ownFacts) {
+		if own.term != nil {
+			own.slaves = slices.Sorted(maps.Keys(own.term.Report().InSync))
+		}
+		own.term, own.successor = nil, 0
+	})
 	e.leaveRoute()
 	e.leads.Store(false)
 	const why = "the group has another master"
