@@ -81,7 +81,10 @@ func printPromotion(out io.Writer, plan admin.Promotion) {
 		fmt.Fprintf(out, ": at least %s", formatBytes(plan.Lacks))
 	}
 	fmt.Fprintln(out, ".")
-	if len(plan.Absent) > 0 {
+	switch {
+	case plan.End == 0:
+		fmt.Fprintln(out, "Its log is empty, so it starts a new store. A replica that comes back with the old one\nkeeps it, and does not follow until its folder is emptied.")
+	case len(plan.Absent) > 0:
 		fmt.Fprintf(out, "The replicas %v may have it all. One that comes back later saves the lost part to a\nfile in its folder \"cut\", and then follows.\n", plan.Absent)
 	}
 }
