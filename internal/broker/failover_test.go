@@ -196,3 +196,25 @@ func TestWipedReplicaConfirmsNothingUntilAControllerPlacesIt(t *testing.T) {
 	all[0].agreesWith(wiped)
 	wiped.holds(before)
 }
+
+func TestReplacedMasterDoesNotLeadWhenOnlyItsSuccessorsKnow(t *testing.T) {
+	g := newElectedSet(t)
+	all := g.found(3)
+	all[0].unplug()
+	all[0].awaitStatus("has lost its slaves", func(s wire.BrokerStatus) bool { return len(s.Slaves) == 0 })
+	rest := g.settle(all[1:]...)
+	replaced := all[0].stop()
+	sent := rest[0].store("sent", 3)
+
+	_ = g.stopController()
+	first, second := rest[0].stop(), rest[1].stop()
+	g.controllerDisk = emptyDisk()
+	g.options = append(g.options, func(c *broker.Config) { c.NameServers = nil }) // which restart with the controllers
+	g.restartController()
+	old := g.join(replaced)
+	old.awaitStatus("leads or waits", func(s wire.BrokerStatus) bool { return s.State == wire.Leading || s.Failover.Problem != "" })
+	if s := old.Status(); !strings.Contains(s.Failover.Problem, "may have more") {
+		t.Fatalf("it is %s, with %q", s.State, s.Failover.Problem)
+	}
+	g.settle(old, g.join(first), g.join(second))[0].holds(sent)
+}

@@ -257,7 +257,7 @@ func (l *leader) recordSlaves() error {
 		}
 		l.shippers.Store(&shippers)
 		l.mu.Unlock()
-		return tx.SetSlaves(ids)
+		return tx.SetSlaves(l.rule.withSuccessors(ids))
 	})
 	return err
 }

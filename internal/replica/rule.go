@@ -121,3 +121,12 @@ func (r *commitRule) followers() []int64 {
 	defer r.mu.Unlock()
 	return slices.Sorted(maps.Keys(r.set.slaves))
 }
+
+// withSuccessors adds the slaves that the controller may elect. One that has left may have
+// left to lead, so controllers that have lost their record must ask it.
+func (r *commitRule) withSuccessors(ids []int64) []int64 {
+	if r.term == nil {
+		return ids
+	}
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(ids, r.term.boundSlaves()))))
+}

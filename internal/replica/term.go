@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -134,6 +135,12 @@ func (t *Term) hold(set *syncSet, now time.Time) (slowest int64, binds bool, lac
 		lacking = fmt.Errorf("the slave %d is out of sync, and only the controller can let this master go on without it; start either", lagging)
 	}
 	return slowest, len(t.bound) > 0, lacking
+}
+
+func (t *Term) boundSlaves() []int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Keys(t.bound))
 }
 
 func (t *Term) noteFollowed(now time.Time) {
