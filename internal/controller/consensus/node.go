@@ -74,6 +74,8 @@ type Node struct {
 	appliedTerm uint64
 	senders     map[uint64]string // names that messages came with, for a voter with no roster yet
 	proposal    *proposal
+
+	warnedOfRival time.Time
 }
 
 // proposal is the one change that is under way.

@@ -30,6 +30,13 @@ type voters struct {
 	mu      sync.Mutex
 	running map[string]*Node
 	disks   map[string]*crashfs.FS
+	logged  strings.Builder
+}
+
+func (v *voters) Write(line []byte) (int, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.logged.Write(line)
 }
 
 type voterPort struct {
@@ -80,7 +87,7 @@ func (v *voters) node(name string) *Node {
 }
 
 func (v *voters) config(name string, peers ...string) Config {
-	c := Config{Self: name, Peers: map[string]string{}, FS: v.disks[name], Dir: "/c", Dialer: new(net.Dialer), Logger: slog.New(slog.DiscardHandler), Changed: func() {}}
+	c := Config{Self: name, Peers: map[string]string{}, FS: v.disks[name], Dir: "/c", Dialer: new(net.Dialer), Logger: slog.New(slog.NewTextHandler(v, nil)), Changed: func() {}}
 	for _, peer := range peers {
 		c.Peers[peer] = v.addresses[peer]
 	}
@@ -274,4 +281,21 @@ func TestLeaderWhoseDiskHangsDoesNotClaimToLead(t *testing.T) {
 	v.awaitKeys("n0", "first")
 	release()
 	v.put("third")
+}
+
+func TestVotersOfTwoTablesSayWhyTheyDoNotJoin(t *testing.T) {
+	v := newVoters(t, three...)
+	for _, name := range three[:2] {
+		v.start(name, name)
+		v.put("alone")
+		v.cutPower(name)
+	}
+	for _, name := range three[:2] {
+		v.start(name, three...)
+	}
+	v.await("one says so", func() bool {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		return strings.Contains(v.logged.String(), "cannot join these")
+	})
 }

@@ -81,6 +81,13 @@ func (n *Node) reviewRoster(cards map[string]card) {
 		}
 		return
 	}
+	for name, c := range cards {
+		if c.Founding != "" && c.Founding != n.table.Founding && time.Since(n.warnedOfRival) > complaintInterval {
+			n.warnedOfRival = time.Now()
+			n.config.Logger.Error("a peer was started with other controllers, or alone, so it cannot join these and may elect "+
+				"masters of its own; stop whichever is new to this cluster, and empty its controllerStorePath", "peer", name)
+		}
+	}
 	if change := nextRosterChange(n.table, n.config.Peers, cards); change != nil && n.View().Leading {
 		_ = n.raft.ProposeConfChange(change) // the next review tries again
 	}
