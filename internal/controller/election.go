@@ -18,6 +18,9 @@ const (
 	diskTimeout = 4 * time.Second
 	// isolationTimeout is how long a master and its slaves may look for each other.
 	isolationTimeout = 2 * time.Second
+	// untriedTimeout is that for a master that no slave has reached yet. The fault may then
+	// lie with every replica, and each election disconnects the consumers.
+	untriedTimeout = 30 * time.Second
 	// fresh is the silence after which a replica is no candidate.
 	fresh = time.Second
 	// settling is how long the slaves get to report the last of a dead master's entries,
@@ -36,6 +39,14 @@ type sighting struct {
 func (s *sighting) run() string { return s.Runs[len(s.Runs)-1] }
 
 func (s *sighting) alive() bool { return s != nil && s.hungUp == 0 && s.silent < fresh }
+
+// patience returns how long a master may lack its slaves.
+func (s *sighting) patience() time.Duration {
+	if s.Leading != nil && s.Leading.Confirmed == 0 {
+		return untriedTimeout
+	}
+	return isolationTimeout
+}
 
 // situation is all that a decision about one group rests on.
 type situation struct {
@@ -106,7 +117,7 @@ func (s situation) vacancy() (cause string, soon func(candidates []int64) bool) 
 		}
 	case m.Stalled >= diskTimeout:
 		return "the master's disk hangs", now
-	case m.Lacking >= isolationTimeout && s.countDetached() >= m.MinInSync:
+	case m.Lacking >= m.patience() && s.countDetached() >= m.MinInSync:
 		return "the master is cut off from its slaves", now
 	}
 	return "", nil

@@ -72,7 +72,14 @@ func TestElections(t *testing.T) {
 		"master lost its cache":        {func(s *situation) { s.restart(1, false); s.seen[1].Log.End++ }, "2 with [2 3]"},
 		"asynchronous":                 {func(s *situation) { s.kill(1); s.seen[2].Synchronous = false }, "2 with [2 3], lossy"},
 		"master cut off from its slaves": {func(s *situation) {
-			s.seen[1].Lacking, s.seen[2].Detached, s.seen[3].Detached = time.Hour, time.Hour, time.Hour
+			s.seen[1].Leading.Confirmed = 100
+			s.seen[1].Lacking, s.seen[2].Detached, s.seen[3].Detached = isolationTimeout, time.Hour, time.Hour
+		}, "2 with [2 3]"},
+		"its successor is cut off too": {func(s *situation) {
+			s.seen[1].Lacking, s.seen[2].Detached, s.seen[3].Detached = isolationTimeout, time.Hour, time.Hour
+		}, "stays"},
+		"its successor stays cut off": {func(s *situation) {
+			s.seen[1].Lacking, s.seen[2].Detached, s.seen[3].Detached = untriedTimeout, time.Hour, time.Hour
 		}, "2 with [2 3]"},
 		"master has lost its only live slave": {func(s *situation) {
 			s.kill(3)
