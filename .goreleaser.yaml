@@ -36,7 +36,7 @@ nfpms:
       postremove: deploy/package/postremove.sh
     overrides:
       deb:
-        dependencies: [passwd]
+        dependencies: [passwd, procps]
       rpm:
         dependencies: [shadow-utils]
 
