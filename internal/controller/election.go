@@ -153,8 +153,22 @@ func (s situation) serveMaster() (next wire.GroupRecord, problem, cause string) 
 func (s situation) intact(id int64, c *sighting) bool {
 	run, inSync := s.record.InSync[id]
 	// A copy of a folder that was taken while its broker ran looks like one after a crash.
-	putBack := run != c.run() && c.Log.End < s.confirmed
+	putBack := run != c.run() && (c.Log.End < s.confirmed || c.Synchronous && !s.corroborated(id, c))
 	return inSync && slices.Contains(c.Runs, run) && c.Log.StoreID == s.record.StoreID && !putBack
+}
+
+// corroborated reports whether another replica that was in sync, if there was one, can be
+// compared with this one, and none that can has more.
+func (s situation) corroborated(id int64, c *sighting) bool {
+	compared := len(s.record.InSync) == 1
+	for other := range s.record.InSync {
+		if o := s.seen[other]; other != id && o.alive() {
+			if compared = true; o.Log.StoreID == c.Log.StoreID && compareLogs(o.Log, c.Log) > 0 {
+				return false
+			}
+		}
+	}
+	return compared
 }
 
 // candidates returns the live replicas that qualify, but for the sitting master; the best first.

@@ -101,6 +101,11 @@ func TestElections(t *testing.T) {
 			s.restart(1, true)
 			s.seen[1].Log.End = 40
 		}, "waits: bring back one of [2 at host2 3 at host3]"},
+		"restarted alone, so perhaps a copy": {func(s *situation) {
+			s.kill(2)
+			s.kill(3)
+			s.restart(1, true)
+		}, "waits: bring back one of [2 at host2 3 at host3]"},
 		"power cut of all": {func(s *situation) {
 			for id := range s.seen {
 				s.restart(id, false)
