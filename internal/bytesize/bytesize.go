@@ -14,4 +14,3 @@ func Format(n int64) string {
 	}
 	return fmt.Sprintf("%.1f %ciB", size, "KMGTPE"[unit])
 }
-

@@ -81,6 +81,6 @@ func (p Plot) line(s Series, span time.Duration) (l Line) {
 
 // roundUp returns a round number, whose half is a whole one, that is at least peak.
 func roundUp(peak float64) float64 {
-	unit := math.Pow(10, math.Floor(math.Log10(max(peak, 1))))
+	unit := math.Pow(10, math.Ceil(math.Log10(max(peak, 2)))-1)
 	return 2 * unit * max(math.Ceil(peak/unit/2), 1)
 }

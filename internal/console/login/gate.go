@@ -77,7 +77,8 @@ func (g *Gate) Enter(from netip.Addr, name, password string) (token string, err 
 		g.failures[source] = tally{t.count - 1, t.until}
 	}
 	token = rand.Text()
-	own := append(g.sessions[name], session{sha256.Sum256([]byte(token)), time.Now().Add(SessionLength)})
+	own := g.sessions[name]
+	own = append(own, session{sha256.Sum256([]byte(token)), time.Now().Add(SessionLength)})
 	g.sessions[name] = own[max(len(own)-maxUserSessions, 0):]
 	return token, nil
 }
