@@ -37,12 +37,13 @@ func (h transactions) end(s *session, req *wire.Command) error {
 	default:
 		return wire.Errorf(wire.BadParameter, "commitOrRollback is %d; use 8 (commit), 12 (roll back) or 0 (unknown)", decision)
 	}
-	if t := h.data.topics.ByID(h.data.transactions.Topic(id)); t != nil {
+	topicID := h.data.transactions.Topic(id)
+	if t := h.data.topics.ByID(topicID); t != nil {
 		if err := h.data.rights(req).Check([]byte(t.Name), acl.Pub); err != nil {
 			return err
 		}
 	}
-	claim, err := h.data.transactions.Claim(id, producers, key)
+	claim, err := h.data.transactions.Claim(id, topicID, producers, key)
 	if err != nil {
 		return err
 	}

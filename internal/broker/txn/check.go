@@ -108,7 +108,7 @@ func (c Checker) check(o open) error {
 }
 
 func (c Checker) abandon(o open) error {
-	claim, err := c.Table.Claim(o.ID, []byte(o.Group), nil)
+	claim, err := c.Table.Claim(o.ID, o.TopicID, []byte(o.Group), nil)
 	if err != nil {
 		return err
 	}

@@ -23,12 +23,13 @@ type Claim struct {
 
 // Claim claims the transaction that a producer names. The id is a log position, which
 // a loss may have given to another message, so the group and any key must match too.
-func (t *Table) Claim(id int64, group, key []byte) (Claim, error) {
+// So must the topic, by which the producer's rights were judged.
+func (t *Table) Claim(id int64, topic store.TopicID, group, key []byte) (Claim, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	o, ok := t.byID[id]
 	switch {
-	case !ok || o.claimed:
+	case !ok || o.claimed || o.TopicID != topic:
 		return Claim{}, wire.Errorf(wire.SystemError, "no undecided transaction is at log position %d; if there was one, its first decision stands", id)
 	case o.Group != string(group):
 		return Claim{}, wire.Errorf(wire.SystemError, "the transaction at log position %d is not of the producer group %.130q", id, string(group))
