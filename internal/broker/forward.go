@@ -49,6 +49,7 @@ type forwarding struct {
 	client *remoting.Conn
 	master string
 	due    time.Time
+	size   int64
 }
 
 func newForwarder(dialer remoting.Dialer) *forwarder {
@@ -67,8 +68,12 @@ func (f *forwarder) take(client *remoting.Conn, req *wire.Command) bool {
 	if req.IsForwarded() && !req.ForwardedBefore(master.epoch) {
 		return false
 	}
-	next := forwarding{req, client, master.address, time.Now().Add(forwardTimeout)}
-	if count, bytes := f.count.Add(1), f.bytes.Add(int64(len(req.Body))); count > maxForwarded || bytes > maxForwardedBytes {
+	next := forwarding{req, client, master.address, time.Now().Add(forwardTimeout), mostBytes(req)}
+	if next.size > wire.MaxFrameSize { // the master would drop the link, with other clients' requests
+		client.Respond(req.Response().Fail(wire.Errorf(wire.BadParameter, "the request is too large to pass on; send it to the master")))
+		return true
+	}
+	if count, bytes := f.count.Add(1), f.bytes.Add(next.size); count > maxForwarded || bytes > maxForwardedBytes {
 		f.done(next)
 		next.refuse(errTooManyRequests)
 		return true
@@ -81,7 +86,16 @@ func (f *forwarder) take(client *remoting.Conn, req *wire.Command) bool {
 
 func (f *forwarder) done(next forwarding) {
 	f.count.Add(-1)
-	f.bytes.Add(-int64(len(next.req.Body)))
+	f.bytes.Add(-next.size)
+}
+
+// mostBytes bounds the size of a request's frame, in which JSON may take six bytes for one.
+func mostBytes(req *wire.Command) int64 {
+	header := 32 + len(req.Remark)
+	for key, value := range req.Fields.All() {
+		header += len(key) + len(value) + 1
+	}
+	return int64(6*header + len(req.Body))
 }
 
 // run forwards until ctx ends.
