@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
@@ -143,5 +144,20 @@ func TestAnEmptySlaveJoinsAMasterThatHasTrimmedPastItsSnapshot(t *testing.T) {
 				wipe.do(s)
 			}}, aSlave, 0, 3*second))
 		}
+	}).mustBeClean(t)
+}
+
+// The heir dies before it has reported anything, so nothing but its log shows that the
+// old master has come back from a copy.
+func TestAnOldCopyIsNotElectedWhileItsPeerIsDown(t *testing.T) {
+	pair := safest
+	pair.Replicas = 2
+	experiment(t, setup{Mode: pair, segmentSize: 1 << 20}, rand.Uint64(), func(l *lab) {
+		l.play(hit(oldCopy, theMaster, 2*second, second), hit(&fault{name: "kill of the heir of", do: func(s *strike) {
+			s.victim = s.brokers[1-slices.Index(s.brokers, s.master)]
+			defer s.victim.drive.hang(anyCall)()
+			time.Sleep(second / 2)
+			kill.do(s)
+		}}, theMaster, 2*second-time.Millisecond, 3*second))
 	}).mustBeClean(t)
 }
