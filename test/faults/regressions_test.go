@@ -113,6 +113,10 @@ func TestADoubtOutlastsASecondCrash(t *testing.T) {
 				s.losesCache(m)
 				m.cutPower(s.Rand, 0)
 				resume()
+				for _, n := range s.names { // or they would tell it of its loss
+					n.kill()
+					n.start()
+				}
 				defer s.separate([]netip.Addr{s.load.clients[1].ip}, s.hosts(), true)()
 				time.AfterFunc(time.Microsecond, release)
 				s.crashAtCall(step, false)
@@ -155,8 +159,9 @@ func TestAnOldCopyIsNotElectedWhileItsPeerIsDown(t *testing.T) {
 	experiment(t, setup{Mode: pair, segmentSize: 1 << 20}, rand.Uint64(), func(l *lab) {
 		l.play(hit(oldCopy, theMaster, 2*second, second), hit(&fault{name: "kill of the heir of", do: func(s *strike) {
 			s.victim = s.brokers[1-slices.Index(s.brokers, s.master)]
-			defer s.victim.drive.hang(anyCall)()
-			time.Sleep(second / 2)
+			for s.victim.status().Failover.MasterAddress != s.victim.address(brokerPort) {
+				time.Sleep(100 * time.Microsecond)
+			}
 			kill.do(s)
 		}}, theMaster, 2*second-time.Millisecond, 3*second))
 	}).mustBeClean(t)
