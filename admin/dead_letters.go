@@ -206,6 +206,9 @@ func (w *letterWalk) byIDs(ctx context.Context, masters []master) error {
 	for _, id := range sortedSet(slices.Clone(w.IDs)) {
 		found, err := gather(masters, func(m master) ([]Message, error) {
 			exact, err := m.byOffsetID(ctx, id)
+			if err == nil && len(exact) == 0 {
+				exact, err = m.byFormerOffsetID(ctx, id)
+			}
 			if err != nil || len(exact) > 0 && exact[0].Topic == wire.DeadLetterPrefix+w.Group {
 				return exact, err
 			}

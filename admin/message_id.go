@@ -34,6 +34,7 @@ func (c *Client) Message(ctx context.Context, topic, id string) (Message, error)
 	var partial error
 	for _, look := range []func(master) ([]Message, error){
 		func(m master) ([]Message, error) { return m.byOffsetID(ctx, id) },
+		func(m master) ([]Message, error) { return m.byFormerOffsetID(ctx, id) },
 		func(m master) ([]Message, error) { return m.byID(ctx, topic, id) },
 		func(m master) ([]Message, error) { return m.heldByID(ctx, topic, id) },
 	} {
@@ -69,16 +70,55 @@ func (m master) byOffsetID(ctx context.Context, id string) ([]Message, error) {
 	if !exact && !byName {
 		return nil, nil
 	}
+	found, err := m.at(ctx, position)
+	if err != nil || len(found) == 0 || !exact && !strings.EqualFold(found[0].OffsetID, id) {
+		return nil, err
+	}
+	if found[0].ID == found[0].OffsetID {
+		return found, nil
+	}
+	return m.delivered(ctx, found[0])
+}
+
+// byFormerOffsetID finds a message whose id names a master that has gone, or an address
+// that it had. Any group may have a message at that position, and only a pull shows which
+// master stored it.
+func (m master) byFormerOffsetID(ctx context.Context, id string) (found []Message, err error) {
+	_, position, ok := parseOffsetID(id)
+	if !ok {
+		return nil, nil
+	}
+	if err := m.call(ctx, wire.NewRequest(wire.GetStatus)); refusedWith(err, wire.NotSupported) {
+		return nil, nil // RocketMQ, which would take any bytes for a message
+	} else if err != nil {
+		return nil, err
+	}
+	there, err := m.at(ctx, position)
+	if err != nil || len(there) == 0 {
+		return nil, err
+	}
+	one := span{queue: there[0].wire(), start: there[0].Offset, end: there[0].Offset + 1}
+	if bounds, err := m.queueStats(ctx, one.queue.Topic); err != nil || one.start < bounds[one.queue].MinOffset || one.end > bounds[one.queue].MaxOffset {
+		return nil, err // or it is held, and in no queue
+	}
+	err = m.scan(ctx, one, func(r *message.Record) error {
+		if pulled := m.messageOf(r); strings.EqualFold(pulled.OffsetID, id) {
+			found = append(found, pulled)
+		}
+		return nil
+	})
+	return found, err
+}
+
+// at returns the message at a position of the log, if there is one.
+func (m master) at(ctx context.Context, position int64) ([]Message, error) {
 	req := wire.NewRequest(wire.ViewMessage)
 	req.Fields.AddInt("offset", position)
 	found, err := m.messages(ctx, req)
-	if refusedWith(err, wire.SystemError) || err == nil && (len(found) == 0 || !exact && !strings.EqualFold(found[0].OffsetID, id)) {
+	if refusedWith(err, wire.SystemError) {
 		return nil, nil
 	}
-	if err != nil || found[0].ID == found[0].OffsetID {
-		return found, err
-	}
-	return m.delivered(ctx, found[0])
+	return found, err
 }
 
 // delivered returns the copy in a queue that a delayed or transactional message has become.
