@@ -50,43 +50,51 @@ type forwarding struct {
 	master string
 	due    time.Time
 	size   int64
+	ended  chan struct{} // closed once it has been answered
 }
 
 func newForwarder(dialer remoting.Dialer) *forwarder {
 	return &forwarder{dialer: dialer, queue: make(chan forwarding, maxForwarded)}
 }
 
-// take reports whether a request is the master's to answer, and passes it on if so.
-func (f *forwarder) take(client *remoting.Conn, req *wire.Command) bool {
+// destinationOf returns nil unless a request is the master's to answer.
+func (f *forwarder) destinationOf(req *wire.Command) *destination {
 	master := f.linked.Load()
 	if master == nil || !slices.Contains(forwarded, req.Code) {
 		if master = f.elected.Load(); master == nil || !slices.Contains(forwardedSends, req.Code) {
-			return false
+			return nil
 		}
 	}
 	// Only a handover that has overtaken a request sends it further, so none goes in circles.
 	if req.IsForwarded() && !req.ForwardedBefore(master.epoch) {
-		return false
+		return nil
 	}
-	next := forwarding{req, client, master.address, time.Now().Add(forwardTimeout), mostBytes(req)}
+	return master
+}
+
+// take passes a request on, and returns a channel that is closed once it has been answered.
+// That is nil if it has been refused at once.
+func (f *forwarder) take(client *remoting.Conn, req *wire.Command, master *destination) <-chan struct{} {
+	next := forwarding{req, client, master.address, time.Now().Add(forwardTimeout), mostBytes(req), make(chan struct{})}
 	if next.size > wire.MaxFrameSize { // the master would drop the link, with other clients' requests
 		client.Respond(req.Response().Fail(wire.Errorf(wire.BadParameter, "the request is too large to pass on; send it to the master")))
-		return true
+		return nil
 	}
 	if count, bytes := f.count.Add(1), f.bytes.Add(next.size); count > maxForwarded || bytes > maxForwardedBytes {
 		f.done(next)
 		next.refuse(errTooManyRequests)
-		return true
+		return nil
 	}
 	next.req = req.Clone()
 	next.req.SetForwarded(master.epoch)
 	f.queue <- next
-	return true
+	return next.ended
 }
 
 func (f *forwarder) done(next forwarding) {
 	f.count.Add(-1)
 	f.bytes.Add(-next.size)
+	close(next.ended)
 }
 
 // mostBytes bounds the size of a request's frame, in which JSON may take six bytes for one.

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"slices"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/remoting"
@@ -20,6 +21,9 @@ type gate struct {
 	inside  bool     // admitted, until the end of this run of requests
 	// expecting is since when a slave has taken this broker for its master, wrongly so far.
 	expecting time.Time
+	// sentTo is where its last send was forwarded, if anywhere, and answered tells of its end.
+	sentTo   *destination
+	answered <-chan struct{}
 }
 
 func (h *host) gate(conn *remoting.Conn) remoting.Session { return &gate{host: h, conn: conn} }
@@ -55,7 +59,7 @@ func (g *gate) Handle(req *wire.Command) {
 // pass reports whether the request has been dealt with.
 func (g *gate) pass(req *wire.Command) bool {
 	h := g.host
-	if h.forwarder != nil && h.forwarder.take(g.conn, req) {
+	if h.forwarder != nil && g.forward(req) {
 		return true
 	}
 	if req.IsForwarded() {
@@ -68,6 +72,29 @@ func (g *gate) pass(req *wire.Command) bool {
 		return false
 	}
 	g.session.Handle(req)
+	return true
+}
+
+// forward reports whether a request is the master's to answer, and passes it on if so. A send
+// that takes another way than the last waits for that one's answer, or it could overtake it.
+func (g *gate) forward(req *wire.Command) bool {
+	f := g.host.forwarder
+	master := f.destinationOf(req)
+	if g.sentTo != nil && g.sentTo != master && slices.Contains(forwardedSends, req.Code) {
+		g.Drained()
+		select {
+		case <-g.answered:
+		case <-g.conn.Done():
+			return true
+		}
+		g.sentTo, master = nil, f.destinationOf(req)
+	}
+	if master == nil {
+		return false
+	}
+	if answered := f.take(g.conn, req, master); answered != nil && !req.IsOneWay() && slices.Contains(forwardedSends, req.Code) {
+		g.sentTo, g.answered = master, answered
+	}
 	return true
 }
 

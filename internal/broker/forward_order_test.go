@@ -1,0 +1,85 @@
+package broker
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+type scriptedSession func(*wire.Command)
+
+func (s scriptedSession) Handle(req *wire.Command) { s(req) }
+func (scriptedSession) Drained()                   {}
+func (scriptedSession) Closed()                    {}
+
+func serve(t *testing.T, open func(*remoting.Conn) remoting.Session) (address string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(remoting.Serve(remoting.ServerConfig{Open: open, Logger: slog.New(slog.DiscardHandler)}, listener).Close)
+	return listener.Addr().String()
+}
+
+func serveScript(t *testing.T, handle func(*remoting.Conn, *wire.Command)) (address string) {
+	return serve(t, func(conn *remoting.Conn) remoting.Session {
+		return scriptedSession(func(req *wire.Command) { handle(conn, req) })
+	})
+}
+
+func TestForwardedSendOutlastsTheNextHandoverAndIsNotOvertaken(t *testing.T) {
+	h, held := &host{forwarder: newForwarder(new(net.Dialer))}, make(chan func(), 1)
+	var firstAnswered atomic.Bool
+	old := serveScript(t, func(conn *remoting.Conn, req *wire.Command) {
+		resp := req.Response()
+		held <- func() { conn.Respond(resp) }
+	})
+	successor := serveScript(t, func(conn *remoting.Conn, req *wire.Command) {
+		if req.Fields.Get("name") == "second" && !firstAnswered.Load() {
+			t.Error("the second send has overtaken the first")
+		}
+		conn.Respond(req.Response())
+	})
+	slave := serve(t, h.gate)
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	running.Go(func() { h.forwarder.run(ctx) })
+	dial := func() *remoting.Conn {
+		conn, err := remoting.Dial(ctx, new(net.Dialer), slave, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(conn.Close)
+		return conn
+	}
+	send := func(conn *remoting.Conn, name string) (await func()) {
+		response := conn.Begin(wire.NewRequest(wire.Send, "name", name))
+		return func() {
+			if resp, err := response(ctx); err != nil || resp.Err() != nil {
+				t.Errorf("the %s send got %v, %v", name, resp, err)
+			}
+		}
+	}
+
+	client := dial()
+	h.forwarder.elected.Store(&destination{old, 2})
+	first := send(client, "first")
+	answerFirst := <-held
+	h.forwarder.elected.Store(&destination{successor, 3})
+	second := send(client, "second")
+	for range 20 { // which gives the second time to overtake
+		send(dial(), "other client's")()
+	}
+	firstAnswered.Store(true)
+	answerFirst()
+	first()
+	second()
+}
