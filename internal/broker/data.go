@@ -117,7 +117,7 @@ func (d *data) topic(name []byte) (*topic.Topic, error) {
 	if t := d.topics.Find(name); t != nil {
 		return t, nil
 	}
-	return nil, wire.Errorf(wire.NoTopic, "the topic %.130q does not exist on this broker; create it with mqadmin updateTopic", string(name))
+	return nil, wire.Errorf(wire.NoTopic, "the topic %.130q does not exist on this broker; create it with 'apogee topic create' or mqadmin updateTopic", string(name))
 }
 
 // queue returns the queue that a request names. One of an unknown topic is empty.
