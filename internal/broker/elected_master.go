@@ -35,7 +35,7 @@ func (e *elected) lead(ctx context.Context, record wire.GroupRecord) error {
 				return err
 			}
 		}
-		e.master.Mend(ctx, len(record.InSync)-1)
+		e.master.Mend(ctx, len(record.Members)-1)
 		d := e.current.Load().data
 		if err := d.takeCharge(*e.live.Load(), e.chargeOf(record, first)); err != nil {
 			return err

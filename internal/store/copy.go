@@ -26,6 +26,9 @@ var (
 
 // Export returns a recent snapshot, and the range of the log that a copy needs with it.
 func (s *Store) Export() (encoded []byte, needed Range, err error) {
+	if s.NeedsReopen() { // a snapshot would lack them for good
+		return nil, needed, errors.New("repaired entries have yet to be replayed")
+	}
 	s.janitor.work(func() {
 		s.janitor.provisional = 0 // the copy has to start beyond any damage
 		s.janitor.checkpoint()
