@@ -49,6 +49,7 @@ type told struct {
 	problem    string
 	confirmed  int64
 	controlled time.Time // when the one that leads last answered
+	elected    time.Time // when it heard that it leads; zero if it does not
 }
 
 // part is what a record asks of a replica.
@@ -106,6 +107,10 @@ func (e *envoy) report() wire.ReplicaReport {
 	if !r.Synchronous {
 		r.MinInSync = 1
 	}
+	if own.term == nil || own.term.Report().Epoch != told.record.Epoch {
+		// A disk that hangs while the store is reopened shows in no fsync.
+		r.Stalled = max(r.Stalled, timeSince(told.elected))
+	}
 	if own.term != nil {
 		lead := own.term.Report()
 		confirmed, lacking := h.master.Quorum()
@@ -150,6 +155,9 @@ func (e *envoy) hear(a wire.Assignment, asked time.Time) {
 	next := e.assigned()
 	if next == e.part {
 		return
+	}
+	if e.told.elected = (time.Time{}); next.leads {
+		e.told.elected = time.Now()
 	}
 	// Here and now, since the part that ends may be stuck on its disk.
 	if next.master.Address != "" {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/apogee-mq/apogee/internal/broker"
+	"github.com/apogee-mq/apogee/internal/disk/crashfs"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -136,6 +137,24 @@ func TestReplicaThatLostDataDoesNotLead(t *testing.T) {
 		t.Fatal("the replica that lost its page cache leads")
 	}
 	intact.holds(sent)
+}
+
+func TestElectedReplicaThatCannotBeginIsReplaced(t *testing.T) {
+	g := newElectedSet(t)
+	all := g.found(2)
+	release := make(chan struct{})
+	defer close(release)
+	all[0].fs.Intercept(func(_ crashfs.Op, path string) error {
+		if strings.Contains(path, "snapshots") { // so it never finishes closing its store
+			<-release
+		}
+		return nil
+	})
+	all[0].dial().ok(request(wire.Handover, nil, nil))
+	folder := all[1].await(wire.Leading, "").kill()
+	all[0].awaitStatus("is elected", func(s wire.BrokerStatus) bool { return s.Failover.Master == all[0].id })
+	g.join(folder).await(wire.Leading, "")
+	g.awaitLogged("the master's disk hangs")
 }
 
 func TestGroupOutlivesItsController(t *testing.T) {

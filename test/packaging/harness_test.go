@@ -90,16 +90,14 @@ func serve(t *testing.T, home, program string, args ...string) {
 }
 
 // checkConfig requires that "apogee config check" has no complaint about a file.
-func checkConfig(t *testing.T, role, file string) string {
+func checkConfig(t *testing.T, role, file string) {
 	t.Helper()
 	cmd := exec.Command(builtBinary(t), "config", "check", "--role", role, file)
 	var warnings bytes.Buffer
 	cmd.Stderr = &warnings
-	out, err := cmd.Output()
-	if err != nil || warnings.Len() > 0 {
+	if err := cmd.Run(); err != nil || warnings.Len() > 0 {
 		t.Errorf("%s: %v\n%s", file, err, &warnings)
 	}
-	return string(out)
 }
 
 // checkArguments is checkConfig for a role followed by flags of the form --key=value.
