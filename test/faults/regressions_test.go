@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apogee-mq/apogee/internal/disk"
 	"github.com/apogee-mq/apogee/internal/disk/crashfs"
 	"github.com/apogee-mq/apogee/internal/message"
 	"github.com/apogee-mq/apogee/internal/store/journal"
@@ -164,5 +165,27 @@ func TestAnOldCopyIsNotElectedWhileItsPeerIsDown(t *testing.T) {
 			}
 			kill.do(s)
 		}}, theMaster, 2*second-time.Millisecond, 3*second))
+	}).mustBeClean(t)
+}
+
+// An elected master got its repairs only once it led, and then gave its slaves, and kept,
+// a snapshot that lacked them. New messages took the repaired ones' offsets.
+func TestAMasterElectedWithALossReplaysItsRepairsBeforeAnySnapshot(t *testing.T) {
+	experiment(t, setup{Mode: usual, segmentSize: 1 << 20}, rand.Uint64(), func(l *lab) {
+		l.play(hit(&fault{name: "power cut of all, and a shortened log on", do: func(s *strike) {
+			for _, m := range s.brokers {
+				defer m.hold()()
+			}
+			heal := s.separate([]netip.Addr{s.victim.ip}, ipsOf(s.brokers), true)
+			s.load.rush()
+			time.Sleep(flushLag)
+			end := s.victim.status().End
+			for _, m := range s.brokers {
+				s.cutPower(m)
+			}
+			heal()
+			alter(s.victim.disk(), journal.SegmentPath(logFolder, 0), func(file disk.File) error { return file.Truncate(end * 3 / 4) })
+		}}, theMaster, 4*second, 0))
+		time.Sleep(4 * second)
 	}).mustBeClean(t)
 }
