@@ -88,6 +88,10 @@ var (
 			s.wait()
 			return
 		}
+		if s.alone {
+			time.Sleep(callTimeout + time.Second) // until the last round's lost sends have timed out
+			s.load.rush()
+		}
 		master, _ := s.leader()
 		from := s.record.Now()
 		_, err := s.load.clients[0].ask(cmp.Or(master, s.master).address(brokerPort), request(wire.Handover, nil))

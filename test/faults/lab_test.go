@@ -147,13 +147,13 @@ func (l *lab) whole(position int64) (*machine, error) {
 	if master == nil {
 		return nil, errors.New("no broker leads: " + l.describe())
 	}
+	if l.Controller && (!own.Failover.Controlled || len(own.Failover.InSync) < len(l.brokers)) {
+		return nil, errors.New("the controller does not have all in sync: " + l.describe())
+	}
 	for _, m := range l.brokers {
 		s := m.status()
 		follows := s.State == wire.Following && s.Epoch == own.Epoch &&
 			slices.ContainsFunc(own.Slaves, func(slave wire.SlaveStatus) bool { return slave.Address == m.address(brokerPort) && slave.InSync })
-		if l.Controller && len(own.Failover.InSync) < len(l.brokers) {
-			follows = false
-		}
 		if m != master && !follows || s.End < position || s.Damaged != own.Damaged || s.Problem != "" {
 			return nil, fmt.Errorf("%s is not in step: %s", m.name, l.describe())
 		}
