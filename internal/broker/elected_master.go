@@ -58,10 +58,9 @@ func (e *elected) lead(ctx context.Context, record wire.GroupRecord) error {
 }
 
 func (e *elected) chargeOf(record wire.GroupRecord, first bool) charge {
-	st := e.Store()
-	damaged, _ := st.Damage()
-	// Slaves pass damage only by a copy, which has only what is committed.
-	lossy := first && record.Lossy || slices.ContainsFunc(damaged, func(r store.Range) bool { return r.To > st.Committed() })
+	damaged, _ := e.Store().Damage()
+	// Slaves pass damage only by a copy, whose snapshot needs the whole log committed.
+	lossy := first && record.Lossy || len(damaged) > 0
 	return charge{
 		Restored: replica.Restored{Epoch: record.Epoch - 1, Shortened: lossy}, sameEpoch: !first, keepsTail: lossy,
 	}

@@ -158,12 +158,12 @@ func (s situation) intact(id int64, c *sighting) bool {
 }
 
 // corroborated reports whether another replica that was in sync, if there was one, can be
-// compared with this one, and none that can has more.
+// compared with this one, and none that is sound has more.
 func (s situation) corroborated(id int64, c *sighting) bool {
 	compared := len(s.record.InSync) == 1
 	for other := range s.record.InSync {
 		if o := s.seen[other]; other != id && o.alive() {
-			if compared = true; o.Log.StoreID == c.Log.StoreID && compareLogs(o.Log, c.Log) > 0 {
+			if compared = true; o.Log.StoreID == c.Log.StoreID && o.Log.Damaged == 0 && compareLogs(o.Log, c.Log) > 0 {
 				return false
 			}
 		}

@@ -91,7 +91,7 @@ func (d *damageList) stalePositions() []int64 {
 	return d.stale
 }
 
-// checkLengths reports segments that are missing or too short. The open one must
+// checkLengths lists segments that are missing or too short. The open one must
 // reach the position from which it has been replayed.
 func (d *damageList) checkLengths(bases []int64, replayedFrom int64) error {
 	for _, base := range bases {
@@ -106,7 +106,11 @@ func (d *damageList) checkLengths(bases []int64, replayedFrom int64) error {
 			return err
 		}
 		if missing.From < missing.To {
-			d.report(missing) // it may start inside an entry, so it is no range to repair
+			// It may start inside an entry, so only a walk finds the range to repair.
+			err := d.log.Walk(Range{From: bases[i-1], To: bases[i]}, journal.Visitor{Entry: func(Entry) error { return nil }, Damage: d.note})
+			if err != nil {
+				return err
+			}
 		}
 	}
 	return nil
