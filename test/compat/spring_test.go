@@ -60,8 +60,9 @@ func readSpringReport(t *testing.T, path string) springReport {
 	return report
 }
 
+// This runs alone: the starter gives its first requests 3 s, which a JVM that starts
+// among busy ones does not meet.
 func TestSpringBootApplication(t *testing.T) {
-	t.Parallel()
 	c, prefix := featureCluster(t), uniqueName(t)
 	for _, name := range []string{"orders", "steps", "reminders", "payments", "quotes"} {
 		check(t, c.admin.CreateTopic(c.onlyBroker(t).Addr, prefix+"-"+name, 4))

@@ -70,7 +70,10 @@ func (d *Door) greet(socket net.Conn, membersOnly, full bool) net.Conn {
 	if err != nil {
 		d.complain(socket, err)
 		allow(socket, refusalTimeout)
-		refuse(conn, err)
+		// Java sends a heartbeat beside its first request, and only the latter's error is seen.
+		for more := true; more; {
+			more = refuse(conn, err) && !full
+		}
 		return nil
 	}
 	allow(socket, 0)
@@ -109,27 +112,29 @@ func (d *Door) handshake(socket net.Conn, membersOnly bool) (secured tlsConn, er
 	return secured, err
 }
 
-// refuse answers the peer's first request, so that its operator learns the cause.
-func refuse(conn net.Conn, cause error) {
+// refuse answers the peer's next request, so that its operator learns the cause. It
+// reports whether there was one.
+func refuse(conn net.Conn, cause error) bool {
 	frame := make([]byte, wire.PrefixSize)
 	if _, err := io.ReadFull(conn, frame); err != nil {
-		return
+		return false
 	}
 	size, err := wire.FrameSize(frame)
 	if err != nil {
-		return
+		return false
 	}
 	frame = append(frame, make([]byte, min(size, maxRefusedHeader)-len(frame))...)
 	if _, err := io.ReadFull(conn, frame[wire.PrefixSize:]); err != nil {
-		return
+		return false
 	}
 	// To close with bytes unread would reset the connection, and lose the answer.
 	if _, err := io.CopyN(io.Discard, conn, int64(size-len(frame))); err != nil {
-		return
+		return false
 	}
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4)) // the frame's length, now that its body is cut
 	var req wire.Command
 	if req.Decode(frame) == nil && !req.IsOneWay() {
-		_, _ = conn.Write(req.Response().Fail(cause).AppendFrame(nil)) // it is closed either way
+		_, _ = conn.Write(req.Response().Fail(cause).AppendFrame(nil)) // a failure shows at the next read
 	}
+	return true
 }

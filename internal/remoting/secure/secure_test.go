@@ -112,7 +112,10 @@ func TestModes(t *testing.T) {
 	expect(t, Dialer{TLS: new(tls.Config)}, permissive, wire.Send, "certificate")
 
 	enforcing := serve(t, &Door{TLS: serverTLS, TLSOnly: true}, (*Door).Listen)
-	expect(t, Dialer{}, enforcing, wire.Send, "turn on TLS in the client")
+	plain := expect(t, Dialer{}, enforcing, wire.ClientHeartbeat, "turn on TLS in the client")
+	if resp, err := plain.Call(t.Context(), wire.NewRequest(wire.Send)); err != nil || resp.Code != wire.NoPermission {
+		t.Errorf("a second request is not told why: %v, %v", resp, err)
+	}
 	expect(t, Dialer{TLS: anyServer}, enforcing, wire.Send, "")
 }
 
