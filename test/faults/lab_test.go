@@ -154,7 +154,7 @@ func (l *lab) whole(position int64) (*machine, error) {
 		s := m.status()
 		follows := s.State == wire.Following && s.Epoch == own.Epoch &&
 			slices.ContainsFunc(own.Slaves, func(slave wire.SlaveStatus) bool { return slave.Address == m.address(brokerPort) && slave.InSync })
-		if m != master && !follows || s.End < position || s.Damaged != own.Damaged || s.Problem != "" {
+		if m != master && !follows || s.End < position || min(s.Damaged, 1) != min(own.Damaged, 1) || s.Problem != "" {
 			return nil, fmt.Errorf("%s is not in step: %s", m.name, l.describe())
 		}
 	}

@@ -4,6 +4,7 @@ package faults
 
 import (
 	"bytes"
+	"encoding/json"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/apogee-mq/apogee/internal/disk"
 	"github.com/apogee-mq/apogee/internal/disk/crashfs"
 	"github.com/apogee-mq/apogee/internal/message"
+	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/store/journal"
 	"github.com/apogee-mq/apogee/test/faults/history"
 )
@@ -184,8 +186,92 @@ func TestAMasterElectedWithALossReplaysItsRepairsBeforeAnySnapshot(t *testing.T)
 				s.cutPower(m)
 			}
 			heal()
-			alter(s.victim.disk(), journal.SegmentPath(logFolder, 0), func(file disk.File) error { return file.Truncate(end * 3 / 4) })
+			shortenSegment(s.victim, end*3/4)
 		}}, theMaster, 4*second, 0))
 		time.Sleep(4 * second)
+	}).mustBeClean(t)
+}
+
+// shortenSegment cuts the segment that holds a position short there.
+func shortenSegment(m *machine, position int64) {
+	bases, _ := journal.Bases(m.disk(), logFolder)
+	base := slices.Max(slices.DeleteFunc(bases, func(base int64) bool { return base > position }))
+	alter(m.disk(), journal.SegmentPath(logFolder, base), func(file disk.File) error { return file.Truncate(position - base) })
+}
+
+// A start did not list what a file lacked before its snapshot. Slaves that lacked the
+// master's tail then copied its log over their own, which had those entries.
+func TestAShortenedLogIsRepairedBeforeSlavesCopyIt(t *testing.T) {
+	experiment(t, setup{Mode: safestStatic, segmentSize: 1 << 20}, rand.Uint64(), func(l *lab) {
+		master := l.brokers[0]
+		time.Sleep(2 * second)
+		lost := master.status().End
+		time.Sleep(second)
+		l.play(hit(restart, theMaster, 0, 0)) // which writes a snapshot
+		l.play(hit(&fault{name: "a tail, and a shortened log on", do: func(s *strike) {
+			defer master.hold()()
+			defer s.separate([]netip.Addr{master.ip}, ipsOf(s.brokers), true)()
+			s.load.rush()
+			time.Sleep(moment)
+			s.cutPower(master)
+			shortenSegment(master, lost)
+		}}, theMaster, 0, 0))
+	}).mustBeClean(t)
+}
+
+// The heir's damage has taken the entry of an epoch, so that its peer could not repair it.
+func TestASoundReplicaIsElectedBeforeADamagedOneOfALaterEpoch(t *testing.T) {
+	pair := safest
+	pair.Replicas = 2
+	experiment(t, setup{Mode: pair, segmentSize: 1 << 20}, rand.Uint64(), func(l *lab) {
+		l.play(hit(handover, theMaster, 0, second))
+		epochStart := lastEpochStart(l)
+		l.play(hit(&fault{name: "kill, and damage to the heir of", do: func(s *strike) {
+			heir := s.brokers[1-slices.Index(s.brokers, s.master)]
+			defer s.master.hold()()
+			defer heir.hold()()
+			s.master.kill()
+			time.Sleep(2 * second)
+			heir.kill()
+			s.harms.Add(1)
+			flipBit(heir.disk(), journal.SegmentPath(logFolder, 0), epochStart, 0)
+		}}, theMaster, 0, 0))
+	}).mustBeClean(t)
+}
+
+// lastEpochStart overhears the master's epoch history on new links.
+func lastEpochStart(l *lab) (position int) {
+	l.tapLinks(func(_ link, f *frame) *frame {
+		var welcome struct{ Log store.Summary }
+		if f.kind == welcomeFrame && json.Unmarshal(f.payload, &welcome) == nil && len(welcome.Log.Epochs) > 0 {
+			position = int(welcome.Log.Epochs[len(welcome.Log.Epochs)-1].Start)
+		}
+		return nil
+	})
+	l.relink()
+	l.network.SetTap(nil)
+	return position
+}
+
+// Only a copy gets a slave past damage, and an unconfirmed tail kept the master from
+// writing a snapshot behind it.
+func TestAnEmptySlaveJoinsADamagedMasterWithATail(t *testing.T) {
+	pair := safest
+	pair.Replicas = 2
+	experiment(t, setup{Mode: pair, segmentSize: 1 << 20}, rand.Uint64(), func(l *lab) {
+		id := l.sendOne(history.Plain, 0)
+		l.play(hit(&fault{name: "damage to the master, and wipe of", do: func(s *strike) {
+			defer s.master.hold()()
+			defer s.victim.hold()()
+			defer s.separate([]netip.Addr{s.victim.ip}, s.hosts(), true)()
+			s.load.rush()
+			time.Sleep(moment)
+			s.harms.Add(1)
+			s.record.Harmed(history.BeyondLimits, 0)
+			s.master.kill()
+			s.garble(s.master.disk(), id)
+			s.victim.kill()
+			s.victim.changeDisk(emptyDisk)
+		}}, aSlave, 2*second, 0))
 	}).mustBeClean(t)
 }
