@@ -212,7 +212,7 @@ func TestAShortenedLogIsRepairedBeforeSlavesCopyIt(t *testing.T) {
 			defer master.hold()()
 			defer s.separate([]netip.Addr{master.ip}, ipsOf(s.brokers), true)()
 			s.load.rush()
-			time.Sleep(moment)
+			time.Sleep(flushLag) // until the tail is on record as durable
 			s.cutPower(master)
 			shortenSegment(master, lost)
 		}}, theMaster, 0, 0))
