@@ -207,7 +207,7 @@ func TestAShortenedLogIsRepairedBeforeSlavesCopyIt(t *testing.T) {
 		time.Sleep(2 * second)
 		lost := master.status().End
 		time.Sleep(second)
-		l.play(hit(restart, theMaster, 0, 0)) // which writes a snapshot
+		l.play(hit(wipe, aSlave, 0, 0)) // for whose copy the master writes a snapshot
 		l.play(hit(&fault{name: "a tail, and a shortened log on", do: func(s *strike) {
 			defer master.hold()()
 			defer s.separate([]netip.Addr{master.ip}, ipsOf(s.brokers), true)()
