@@ -38,6 +38,7 @@ type consumer struct {
 	next atomic.Int64
 	// passesDamage has it do as the error for a damaged message says.
 	passesDamage atomic.Bool
+	resting      atomic.Bool
 }
 
 func (c *consumer) run() {
@@ -46,7 +47,7 @@ func (c *consumer) run() {
 		if c.next.Load() == unknownOffset {
 			step = c.resume
 		}
-		if rest = rand.N(200 * time.Millisecond); !step() {
+		if rest = rand.N(200 * time.Millisecond); c.resting.Load() || !step() {
 			rest += 200 * time.Millisecond
 		} else if rand.N(30) == 0 {
 			c.next.Store(unknownOffset)

@@ -138,6 +138,10 @@ func TestCheckerSeesTheLossWithoutEpochTruncation(t *testing.T) {
 				time.Sleep(settlePoll)
 			}
 			l.quiesce()
+			for _, c := range l.load.consumers { // or their offsets would lengthen the logs
+				c.resting.Store(true)
+				defer c.resting.Store(false)
+			}
 			time.Sleep(5 * time.Second) // for the groups' last offsets
 			if sabotaged {
 				l.hideEpochs(a)
