@@ -108,10 +108,13 @@ func (h *puller) filter(s *session, req *wire.Command, flags int32, config *wire
 	}
 	args := req.Args()
 	known, model, ok := h.members.Subscription(&s.client, config.Name, topic)
+	// Java raises its version at each rebalance, and may drop the heartbeat that says so.
+	// Clients match tags again themselves, so an old subscription to all does no harm.
+	harmless := known.Tags == nil && known.SQL == nil && known.Err == nil && req.Fields.Get("expressionType") != "SQL92"
 	switch {
 	case !ok:
 		known.Err = wire.Errorf(wire.NoSubscription, "no heartbeat has subscribed the group %s to %s yet", config.Name, topic)
-	case args.Int64Or("subVersion", 0) > known.Version:
+	case args.Int64Or("subVersion", 0) > known.Version && !harmless:
 		known.Err = wire.Errorf(wire.StaleSubscription, "no heartbeat has brought the newest subscription of the group %s to %s yet", config.Name, topic)
 	case model == wire.Broadcasting && !config.Broadcast:
 		known.Err = wire.Errorf(wire.NoPermission, "the group %s may not broadcast: its consumeBroadcastEnable is false", config.Name)

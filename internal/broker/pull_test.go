@@ -88,6 +88,10 @@ func TestPullIsFilteredByTheHeartbeat(t *testing.T) {
 	expectPull(t, p.call(plain), wire.Success, 2, "b")
 	p.ok(heartbeat("one"))
 	p.expect(plain, wire.NoSubscription, "no heartbeat")
+
+	p.ok(heartbeat("one", wire.Subscription{Topic: orders, Expression: "*", Version: 4}))
+	expectPull(t, p.call(plain), wire.Success, 2, "a b")
+	p.expect(pull(0, fields{"sysFlag": 0, "subVersion": 5, "expressionType": "SQL92"}), wire.StaleSubscription, "newest")
 }
 
 func TestLongPollWakesOnlyForItsTagsAndDoesNotCommitAgain(t *testing.T) {
