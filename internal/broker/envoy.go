@@ -160,12 +160,14 @@ func (e *envoy) hear(a wire.Assignment, asked time.Time) {
 		e.told.elected = time.Now()
 	}
 	// Here and now, since the part that ends may be stuck on its disk.
-	if next.master.Address != "" {
-		e.host.forwarder.elected.Store(&destination{next.master.Address, next.epoch})
-	} else {
-		e.host.forwarder.elected.Store(nil)
+	switch {
+	case next.leads:
+		e.host.steerTo(here)
+	case next.master.Address != "":
+		e.host.steerTo(&destination{next.master.Address, next.epoch})
+	default:
+		e.host.steerTo(nil)
 	}
-	e.host.wakeGates()
 	e.end(replica.ErrDeposed)
 }
 

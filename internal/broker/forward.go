@@ -44,6 +44,9 @@ type destination struct {
 	epoch   uint64
 }
 
+// here is the elected master of a broker that has been elected itself.
+var here = new(destination)
+
 type forwarding struct {
 	req    *wire.Command
 	client *remoting.Conn
@@ -57,16 +60,25 @@ func newForwarder(dialer remoting.Dialer) *forwarder {
 	return &forwarder{dialer: dialer, queue: make(chan forwarding, maxForwarded)}
 }
 
-// destinationOf returns nil unless a request is the master's to answer.
-func (f *forwarder) destinationOf(req *wire.Command) *destination {
-	master := f.linked.Load()
-	if master == nil || !slices.Contains(forwarded, req.Code) {
-		if master = f.elected.Load(); master == nil || !slices.Contains(forwardedSends, req.Code) {
-			return nil
-		}
+// masterFor returns the master whose request this is to answer, or nil for none.
+func (f *forwarder) masterFor(req *wire.Command) *destination {
+	elected := f.elected.Load()
+	switch {
+	case slices.Contains(forwardedSends, req.Code):
+		return elected
+	case !slices.Contains(forwarded, req.Code):
+		return nil
+	case elected == here:
+		return here
 	}
+	return f.linked.Load()
+}
+
+// destinationOf returns nil unless a request is to be passed on.
+func (f *forwarder) destinationOf(req *wire.Command) *destination {
+	master := f.masterFor(req)
 	// Only a handover that has overtaken a request sends it further, so none goes in circles.
-	if req.IsForwarded() && !req.ForwardedBefore(master.epoch) {
+	if master == nil || master == here || req.IsForwarded() && !req.ForwardedBefore(master.epoch) {
 		return nil
 	}
 	return master

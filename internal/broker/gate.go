@@ -32,12 +32,13 @@ func (g *gate) Handle(req *wire.Command) {
 	if g.host.answerItself(g.conn, req) || g.pass(req) {
 		return
 	}
-	g.Drained() // what is held back must not wait too
 	for {
-		now := g.host.standing()
+		changed := g.host.standing().changed // before the try, so that no news is missed
 		if g.pass(req) {
 			return
 		}
+		g.Drained()              // what is held back must not wait too
+		now := g.host.standing() // after it, so that it tells what stood in the way
 		since := now.since
 		if req.IsForwarded() && now.state != wire.Recovering { // its election may be on the way here
 			if g.expecting.IsZero() {
@@ -46,7 +47,7 @@ func (g *gate) Handle(req *wire.Command) {
 			since = g.expecting
 		}
 		select {
-		case <-now.changed:
+		case <-changed:
 		case <-g.conn.Done():
 			return
 		case <-time.After(time.Until(since.Add(briefRecovery))):
@@ -62,14 +63,16 @@ func (g *gate) pass(req *wire.Command) bool {
 	if h.forwarder != nil && g.forward(req) {
 		return true
 	}
-	if req.IsForwarded() {
-		if !h.leads.Load() {
-			return false
-		}
-		g.expecting = time.Time{}
-	}
 	if !g.inside && !g.enter() {
 		return false
+	}
+	// The role may have changed on the way in, so it is that of the service that counts.
+	if !g.session.shared.leading {
+		if req.IsForwarded() || h.forwarder != nil && h.forwarder.masterFor(req) != nil {
+			return false
+		}
+	} else if req.IsForwarded() {
+		g.expecting = time.Time{}
 	}
 	g.session.Handle(req)
 	return true

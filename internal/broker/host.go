@@ -107,6 +107,17 @@ func (h *host) stand(state wire.ReplicaState, problem string) {
 	}
 }
 
+// steerTo tells requests of an election. If that is this broker's, those for the master
+// wait for it to lead, though its service as a slave is still open.
+func (h *host) steerTo(elected *destination) {
+	h.mu.Lock()
+	if h.forwarder.elected.Swap(elected) != here && elected == here {
+		h.now.since = time.Now()
+	}
+	h.mu.Unlock()
+	h.wakeGates()
+}
+
 func (h *host) wakeGates() {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -89,6 +89,7 @@ func (s *service) start(h *host) {
 		userAdmin{d.users}.handlers(),
 		newBrokerAdmin(h, d).handlers(),
 	)
+	s.sessions.leading = s.leading
 	s.startUpkeep(c)
 	if !s.leading {
 		return

@@ -22,6 +22,7 @@ type handlers map[wire.Code]handler
 // sessions is what all connections share.
 type sessions struct {
 	handlers handlers
+	leading  bool // as its group's master
 	data     *data
 	members  *group.Members
 	lot      *pull.Lot

@@ -4,10 +4,14 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
 
+	"github.com/apogee-mq/apogee/internal/broker/group"
+	"github.com/apogee-mq/apogee/internal/broker/pull"
+	"github.com/apogee-mq/apogee/internal/broker/stats"
 	"github.com/apogee-mq/apogee/internal/remoting"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
@@ -31,6 +35,57 @@ func serveScript(t *testing.T, handle func(*remoting.Conn, *wire.Command)) (addr
 	return serve(t, func(conn *remoting.Conn) remoting.Session {
 		return scriptedSession(func(req *wire.Command) { handle(conn, req) })
 	})
+}
+
+func TestRequestsForTheMasterWaitWhileAnElectedSlaveTakesOver(t *testing.T) {
+	service := func(leading bool) *sessions {
+		answer := func(s *session, req *wire.Command) error { return s.respond(req, strconv.AppendBool(nil, leading)) }
+		return &sessions{
+			leading: leading, handlers: handlers{wire.SendV2: answer, wire.SendBack: answer, wire.ClientHeartbeat: answer},
+			data: &data{traffic: new(stats.Table)}, lot: pull.NewLot(), members: group.NewMembers(group.Parser{}),
+		}
+	}
+	for _, code := range []wire.Code{wire.SendV2, wire.SendBack} {
+		h := &host{forwarder: newForwarder(new(net.Dialer)), now: standing{state: wire.Following, changed: make(chan struct{})}}
+		slave := service(false)
+		h.serving.Store(slave)
+		h.forwarder.linked.Store(&destination{"127.0.0.1:1", 1}) // the old master's link outlasts the news
+		h.steerTo(here)
+		held := make(chan struct{}, 1)
+		address := serve(t, func(conn *remoting.Conn) remoting.Session {
+			g := h.gate(conn)
+			return scriptedSession(func(req *wire.Command) {
+				if req.Code == code {
+					if g.(*gate).pass(req) {
+						t.Errorf("the slave's service has dealt with the request %d", code)
+					}
+					held <- struct{}{}
+				}
+				g.Handle(req)
+				g.Drained()
+			})
+		})
+		conn, err := remoting.Dial(t.Context(), new(net.Dialer), address, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(conn.Close)
+		expect := func(response func(context.Context) (*wire.Command, error), leading string) {
+			if resp, err := response(t.Context()); err != nil || string(resp.Body) != leading {
+				t.Errorf("got %v, %v; want an answer from a service with leading=%s", resp, err, leading)
+			}
+		}
+
+		expect(conn.Begin(wire.NewRequest(wire.ClientHeartbeat)), "false")
+		response := conn.Begin(wire.NewRequest(code))
+		<-held
+		slave.door.Lock()
+		slave.retired = true
+		slave.door.Unlock()
+		h.serving.Store(service(true))
+		h.wakeGates()
+		expect(response, "true")
+	}
 }
 
 func TestForwardedSendOutlastsTheNextHandoverAndIsNotOvertaken(t *testing.T) {
