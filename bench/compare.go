@@ -57,7 +57,10 @@ func measure(ctx context.Context, w workload, opts options, entrants []*entrant)
 		return nil, err
 	}
 	if w.rival != nil {
-		rows[2] = report.Share(w.figures[2], rows[1], rows[0])
+		third := len(rows) / 3
+		for i := range third {
+			rows[2*third+i] = report.Share(w.figures[2*third+i], rows[third+i], rows[i])
+		}
 	}
 	return rows, nil
 }

@@ -50,7 +50,7 @@ func (e *estate) lease(ctx context.Context, w workload) (entrants []*entrant, er
 				s, e.kept = e.kept, nil
 			}
 			s.topicName = fmt.Sprintf("bench%d", e.leases)
-			entrants = append(entrants, &entrant{site: s, name: fmt.Sprintf("%s-%d", w.name, i+1), setUp: setUp, firstFigure: i})
+			entrants = append(entrants, &entrant{site: s, name: fmt.Sprintf("%s-%d", w.name, i+1), setUp: setUp, firstFigure: i * len(w.figures) / 3})
 		}
 	}
 	return entrants, nil

@@ -26,7 +26,7 @@ var javaSend = workload{
 	name: "java",
 	figures: []report.Figure{
 		{Title: "Java client, 64 threads of sync sends", Unit: "k/s"},
-		{Title: "Broker CPU per message under that client", Unit: "µs", LowerIsBetter: true, Target: report.Target{Times: 2.5}},
+		{Title: "Broker CPU per message under that client", Unit: "µs", LowerIsBetter: true, Target: report.Target{Times: 1 / 0.3}},
 	},
 	javaClient: true,
 	shares:     true,

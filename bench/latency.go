@@ -12,7 +12,7 @@ var latency = workload{
 	name: "latency",
 	figures: []report.Figure{
 		{Title: "Send to parked pull at 1,000 a second, p50", Unit: "ms", LowerIsBetter: true},
-		{Title: "Send to parked pull at 1,000 a second, p99", Unit: "ms", LowerIsBetter: true, Target: report.Target{Times: 2}},
+		{Title: "Send to parked pull at 1,000 a second, p99", Unit: "ms", LowerIsBetter: true, Target: report.Target{Times: 4}},
 	},
 	shares: true,
 	setUp: func(ctx context.Context, s *site) (trial, error) {

@@ -2,6 +2,7 @@
 // table. It needs Linux and, to run stock or its client, a JDK and Maven.
 //
 //	go run ./bench                                  everything
+//	go run ./bench peers                            a set of workloads
 //	go run ./bench -only apogee send-1x64 pull      a quick look while tuning
 //	go run ./bench -h                               flags and workloads
 //

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
-	"strings"
 	"time"
 )
 
@@ -51,7 +49,7 @@ func parseOptions(args []string, output io.Writer) (options, error) {
 	flags.Float64Var(&opts.scale, "scale", 1, "`fraction` to send of the millions of messages that some workloads name, for a quick check")
 	flags.StringVar(&opts.profileDir, "profile", "", "`folder` for a perf profile of Apogee's master in each workload's measured runs")
 	flags.Usage = func() {
-		_, _ = fmt.Fprintf(output, "Usage: go run ./bench [flags] [workload ...]\n\nWorkloads (default all): %s\n\n", workloadNames())
+		_, _ = fmt.Fprintf(output, "Usage: go run ./bench [flags] [set or workload ...]\n\nSets and their workloads (default all):\n%s\n\n", listSets())
 		flags.PrintDefaults()
 	}
 	if err := flags.Parse(args); err != nil {
@@ -67,29 +65,6 @@ func parseOptions(args []string, output io.Writer) (options, error) {
 		_, _ = fmt.Fprintln(output, err)
 	}
 	return opts, err
-}
-
-func findWorkloads(names []string) ([]workload, error) {
-	if len(names) == 0 {
-		return workloads, nil
-	}
-	var found []workload
-	for _, name := range names {
-		i := slices.IndexFunc(workloads, func(w workload) bool { return w.name == name })
-		if i < 0 {
-			return nil, fmt.Errorf("no workload is called %q: put flags first, then any of %s", name, workloadNames())
-		}
-		found = append(found, workloads[i])
-	}
-	return found, nil
-}
-
-func workloadNames() string {
-	var names []string
-	for _, w := range workloads {
-		names = append(names, w.name)
-	}
-	return strings.Join(names, " ")
 }
 
 // warmUp is halved for servers that an earlier workload has warmed up.

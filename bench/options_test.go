@@ -18,12 +18,29 @@ func parse(t *testing.T, args ...string) options {
 }
 
 func TestOptionsPickProductsAndWorkloads(t *testing.T) {
-	if all := parse(t); len(all.products) != 2 || len(all.workloads) != len(workloads) {
+	if all := parse(t); len(all.products) != 2 || len(all.workloads) != len(allWorkloads()) {
 		t.Errorf("by default got %v and %d workloads", all.products, len(all.workloads))
 	}
 	some := parse(t, "-only", "apogee", "crash", "pull")
 	if len(some.products) != 1 || some.products[0] != apogee || len(some.workloads) != 2 || some.workloads[1].name != "pull" {
 		t.Errorf("got %+v", some)
+	}
+}
+
+func TestEachNameMeansOneThing(t *testing.T) {
+	for _, s := range sets {
+		if got := parse(t, s.name).workloads; len(got) != len(s.workloads) {
+			t.Errorf("%s picks %d workloads, want %d", s.name, len(got), len(s.workloads))
+		}
+	}
+	seen := map[string]bool{}
+	for _, w := range allWorkloads() {
+		if got := parse(t, w.name).workloads; seen[w.name] || len(got) != 1 || got[0].name != w.name {
+			t.Errorf("%s is the name of something else too", w.name)
+		}
+		if seen[w.name] = true; w.rival != nil && len(w.figures)%3 != 0 {
+			t.Errorf("%s has a rival and %d figures", w.name, len(w.figures))
+		}
 	}
 }
 

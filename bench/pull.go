@@ -11,7 +11,7 @@ const backlog = 250_000
 
 var pull = workload{
 	name:    "pull",
-	figures: []report.Figure{{Title: "Pull, 16 connections, 32 a call", Unit: "k/s", Target: report.Target{Times: 2}}},
+	figures: []report.Figure{{Title: "Pull, 16 connections, 32 a call", Unit: "k/s", Target: report.Target{Times: 3}}},
 	shares:  true,
 	setUp: func(ctx context.Context, s *site) (trial, error) {
 		c, err := s.startCluster(ctx, nil)

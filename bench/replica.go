@@ -20,8 +20,8 @@ var (
 var doubleWrite = workload{
 	name: "double-write",
 	figures: []report.Figure{
-		{Title: "Send 1×256, asynchronous slave", Unit: "k/s", Target: report.Target{Times: 2.5}},
-		{Title: "Send 1×256, synchronous slave", Unit: "k/s", Target: report.Target{Times: 3}},
+		{Title: "Send 1×256, asynchronous slave", Unit: "k/s", Target: report.Target{Times: 3.5}},
+		{Title: "Send 1×256, synchronous slave", Unit: "k/s", Target: report.Target{Times: 3.5}},
 		{Title: "Double write keeps, of the asynchronous rate", Unit: "%", Target: report.Target{AtLeast: 90}},
 	},
 	setUp: replicatedSends(deepPipeline, asyncMaster),

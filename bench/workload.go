@@ -11,14 +11,6 @@ import (
 	"github.com/apogee-mq/apogee/test/testbed"
 )
 
-// workloads is in the order of the table. A new one is a file and a line here.
-// Those that share stock's servers stand together.
-var workloads = []workload{
-	send1x1, send1x64, send64x1, pull, javaSend, latency, timedSend, timerLateness, transactions,
-	syncFlush, doubleWrite, slaveCost, pendingTimers, keyLookup, start, crash,
-	clientSend, clientSendSync, clientConsume, clientFaults, failover, handover,
-}
-
 // A workload is one way to load a product, and the figures that it yields.
 type workload struct {
 	name    string
@@ -38,8 +30,9 @@ type workload struct {
 	// once marks a workload too long and too steady to repeat.
 	once  bool
 	setUp setUp
-	// rival is a second set-up that takes turns with the first. Such a workload has
-	// three figures: one from each, and the second as a percentage of the first.
+	// rival is a second set-up that takes turns with the first. The figures then come
+	// in thirds: those of the first, those of the second, and each of the second over
+	// its like of the first.
 	rival setUp
 }
 

@@ -21,6 +21,7 @@ type Figure struct {
 type Target struct {
 	Times   float64 // at least this many times better than stock
 	Under   float64 // below this value, whatever stock does
+	AtMost  float64 // this value or less, whatever stock does
 	AtLeast float64 // this value or more, whatever stock does
 }
 
@@ -38,15 +39,19 @@ type Row struct {
 	Apogee, Stock []Reading
 }
 
-// Share returns the row of part as a percentage of whole, run by run.
+// Share returns the row of part over whole, run by run. The unit "%" makes it a percentage.
 func Share(f Figure, part, whole Row) Row {
-	percent := func(part, whole []Reading) (shares []Reading) {
+	factor := 1.0
+	if f.Unit == "%" {
+		factor = 100
+	}
+	divide := func(part, whole []Reading) (shares []Reading) {
 		for i := range part {
-			shares = append(shares, Reading{Value: 100 * part[i].Value / whole[i].Value, Refused: part[i].Refused + whole[i].Refused})
+			shares = append(shares, Reading{Value: factor * part[i].Value / whole[i].Value, Refused: part[i].Refused + whole[i].Refused})
 		}
 		return shares
 	}
-	return Row{f, percent(part.Apogee, whole.Apogee), percent(part.Stock, whole.Stock)}
+	return Row{f, divide(part.Apogee, whole.Apogee), divide(part.Stock, whole.Stock)}
 }
 
 // advantages returns how many times better Apogee did in each pair of runs.
@@ -70,6 +75,8 @@ func (r Row) verdict() string {
 		met = median(ratios) >= r.Target.Times
 	case r.Target.Under > 0 && len(r.Apogee) > 0:
 		met = median(pick(r.Apogee, value)) < r.Target.Under
+	case r.Target.AtMost > 0 && len(r.Apogee) > 0:
+		met = median(pick(r.Apogee, value)) <= r.Target.AtMost
 	case r.Target.AtLeast > 0 && len(r.Apogee) > 0:
 		met = median(pick(r.Apogee, value)) >= r.Target.AtLeast
 	default:
@@ -84,9 +91,11 @@ func (r Row) verdict() string {
 func (f Figure) target() string {
 	switch {
 	case f.Target.Times > 0:
-		return fmt.Sprintf("%g×", f.Target.Times)
+		return fmt.Sprintf("%.3g×", f.Target.Times)
 	case f.Target.Under > 0:
 		return fmt.Sprintf("under %g %s", f.Target.Under, f.Unit)
+	case f.Target.AtMost > 0:
+		return fmt.Sprintf("at most %g %s", f.Target.AtMost, f.Unit)
 	case f.Target.AtLeast > 0:
 		return fmt.Sprintf("at least %g %s", f.Target.AtLeast, f.Unit)
 	}

@@ -70,8 +70,17 @@ func TestAShareIsJudgedByItsPairsOfRuns(t *testing.T) {
 	part := Row{Apogee: []Reading{{Value: 9}, {Value: 19}, {Value: 20}}}
 	whole := Row{Apogee: []Reading{{Value: 10}, {Value: 20}, {Value: 40}}}
 	for floor, want := range map[float64]string{90: "met", 91: "**missed**"} {
-		if got := Share(Figure{Target: Target{AtLeast: floor}}, part, whole).verdict(); got != want {
+		if got := Share(Figure{Unit: "%", Target: Target{AtLeast: floor}}, part, whole).verdict(); got != want {
 			t.Errorf("shares of 90, 95 and 50 against %g: got %q, want %q", floor, got, want)
+		}
+	}
+}
+
+func TestAShareInAnotherUnitIsAPlainRatio(t *testing.T) {
+	for ceiling, want := range map[float64]string{1.25: "met", 1.2: "**missed**"} {
+		f := Figure{Unit: "times", Target: Target{AtMost: ceiling}}
+		if got := Share(f, Row{Apogee: readings(5)}, Row{Apogee: readings(4)}).verdict(); got != want {
+			t.Errorf("5 over 4 against %g: got %q, want %q", ceiling, got, want)
 		}
 	}
 }

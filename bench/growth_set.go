@@ -1,0 +1,4 @@
+package main
+
+// growthWorkloads measure Apogee at a usual size and at ten times it.
+var growthWorkloads []workload

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A set is a name for workloads that belong in one table.
+type set struct {
+	name      string
+	workloads []workload
+}
+
+// sets is in the order of the table. A new workload is a file and a word here.
+// Those that share stock's servers stand together.
+var sets = []set{
+	{"peers", []workload{send1x1, send1x64, send64x1, pull, javaSend, latency, syncFlush, doubleWrite}},
+	{"growth", growthWorkloads},
+	{"features", []workload{timedSend, timerLateness, transactions, slaveCost, pendingTimers, keyLookup}},
+	{"footprint", []workload{start, crash}},
+	{"clients", []workload{clientSend, clientSendSync, clientConsume}},
+	{"faults", []workload{clientFaults, failover, handover}},
+}
+
+func allWorkloads() (all []workload) {
+	for _, s := range sets {
+		all = append(all, s.workloads...)
+	}
+	return all
+}
+
+// findWorkloads takes names of sets and of workloads. No name means everything.
+func findWorkloads(names []string) (found []workload, err error) {
+	all := allWorkloads()
+	if len(names) == 0 {
+		return all, nil
+	}
+	for _, name := range names {
+		if i := slices.IndexFunc(sets, func(s set) bool { return s.name == name }); i >= 0 {
+			found = append(found, sets[i].workloads...)
+		} else if i := slices.IndexFunc(all, func(w workload) bool { return w.name == name }); i >= 0 {
+			found = append(found, all[i])
+		} else {
+			return nil, fmt.Errorf("no set or workload is called %q: put flags first, then any of\n%s", name, listSets())
+		}
+	}
+	return found, nil
+}
+
+func listSets() string {
+	var lines []string
+	for _, s := range sets {
+		line := fmt.Sprintf("  %-10s", s.name+":")
+		for _, w := range s.workloads {
+			line += " " + w.name
+		}
+		lines = append(lines, line)
+	}
+	return strings.Join(lines, "\n")
+}
