@@ -28,7 +28,7 @@ linters:
       rules:
         formats:
           list-mode: lax
-          files: ["**/internal/{wire,message,selector,disk}/**"]
+          files: ["**/internal/{wire,message,selector,disk,bytesize,wait}/**"]
           allow:
             - github.com/apogee-mq/apogee/internal/wire
             - github.com/apogee-mq/apogee/internal/message
@@ -42,6 +42,7 @@ linters:
           allow:
             - github.com/apogee-mq/apogee/internal/wire
             - github.com/apogee-mq/apogee/internal/remoting
+            - github.com/apogee-mq/apogee/internal/wait
           deny: *nothing-else
         acl:
           list-mode: lax
@@ -51,6 +52,7 @@ linters:
             - github.com/apogee-mq/apogee/internal/remoting
             - github.com/apogee-mq/apogee/internal/wire
             - github.com/apogee-mq/apogee/internal/message
+            - github.com/apogee-mq/apogee/internal/wait
           deny: *nothing-else
         controller:
           list-mode: lax
@@ -61,6 +63,7 @@ linters:
             - github.com/apogee-mq/apogee/internal/wire
             - github.com/apogee-mq/apogee/internal/message
             - github.com/apogee-mq/apogee/internal/disk
+            - github.com/apogee-mq/apogee/internal/wait
           deny: *nothing-else
         store:
           list-mode: lax
@@ -70,6 +73,7 @@ linters:
             - github.com/apogee-mq/apogee/internal/message
             - github.com/apogee-mq/apogee/internal/selector
             - github.com/apogee-mq/apogee/internal/disk
+            - github.com/apogee-mq/apogee/internal/wait
           deny: *nothing-else
         namesrv:
           list-mode: lax
@@ -80,6 +84,7 @@ linters:
             - github.com/apogee-mq/apogee/internal/remoting
             - github.com/apogee-mq/apogee/internal/wire
             - github.com/apogee-mq/apogee/internal/message
+            - github.com/apogee-mq/apogee/internal/wait
           deny: *nothing-else
         replica:
           list-mode: lax
@@ -91,6 +96,7 @@ linters:
             - github.com/apogee-mq/apogee/internal/wire
             - github.com/apogee-mq/apogee/internal/message
             - github.com/apogee-mq/apogee/internal/disk
+            - github.com/apogee-mq/apogee/internal/wait
           deny: *nothing-else
         broker-features:
           list-mode: lax
@@ -117,6 +123,8 @@ linters:
             - github.com/apogee-mq/apogee/internal/message
             - github.com/apogee-mq/apogee/internal/selector
             - github.com/apogee-mq/apogee/internal/disk
+            - github.com/apogee-mq/apogee/internal/bytesize
+            - github.com/apogee-mq/apogee/internal/wait
           deny: *nothing-else
         clients:
           list-mode: lax
@@ -129,6 +137,7 @@ linters:
             - github.com/apogee-mq/apogee/internal/wire
             - github.com/apogee-mq/apogee/internal/message
             - github.com/apogee-mq/apogee/internal/selector
+            - github.com/apogee-mq/apogee/internal/wait
           deny: *nothing-else
         console:
           list-mode: lax
@@ -138,6 +147,7 @@ linters:
             - github.com/apogee-mq/apogee/client
             - github.com/apogee-mq/apogee/internal/console
             - github.com/apogee-mq/apogee/internal/bytesize
+            - github.com/apogee-mq/apogee/internal/wait
           deny: *nothing-else
         node:
           list-mode: lax

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/apogee-mq/apogee/internal/wait"
 )
 
 // Picture is a cluster at one moment.
@@ -132,10 +134,10 @@ func (c *Client) Doctor(ctx context.Context) (Picture, []Finding, error) {
 	if len(first) == 0 {
 		return p, nil, nil
 	}
-	if err = pause(ctx, secondLookAfter); err == nil {
-		p, err = c.Examine(ctx)
+	if !wait.Sleep(ctx, secondLookAfter) {
+		return p, nil, ctx.Err()
 	}
-	if err != nil {
+	if p, err = c.Examine(ctx); err != nil {
 		return p, nil, err
 	}
 	return p, lasting(first, p.Findings()), nil

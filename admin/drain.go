@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -136,7 +137,8 @@ func (d drain) closeReads(ctx context.Context, perm wire.Perm) (left []string, e
 	}
 	s, err := d.survey(ctx, survey{}) // the mark that traffic is measured from
 	for err == nil {
-		if err = pause(ctx, surveyInterval); err != nil {
+		if !wait.Sleep(ctx, surveyInterval) {
+			err = ctx.Err()
 			break
 		}
 		if s, err = d.survey(ctx, s); err != nil {
@@ -176,18 +178,9 @@ func stillHolds(problem string, blockers []string, advice string) error {
 func countDown(ctx context.Context, length time.Duration, step string, progress func(string, []string)) error {
 	for end := time.Now().Add(length); time.Now().Before(end); {
 		progress(step, []string{time.Until(end).Round(time.Second).String() + " to go"})
-		if err := pause(ctx, min(time.Until(end), time.Second)); err != nil {
-			return err
+		if !wait.Sleep(ctx, min(time.Until(end), time.Second)) {
+			return ctx.Err()
 		}
 	}
 	return nil
-}
-
-func pause(ctx context.Context, length time.Duration) error {
-	select {
-	case <-time.After(length):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/cluster"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -53,8 +54,8 @@ func (m master) awaitOpenRoutes(ctx context.Context) error {
 					"see that it is in the broker's namesrvAddr, and undo any wipeWritePerm of your own with addWritePerm",
 					m.group.Name, nameServer)
 			}
-			if err := pause(ctx, routePollInterval); err != nil {
-				return err
+			if !wait.Sleep(ctx, routePollInterval) {
+				return ctx.Err()
 			}
 		}
 	}

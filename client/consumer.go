@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/cluster"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -81,7 +82,7 @@ func NewConsumer(ctx context.Context, config Config, options ConsumerOptions) (_
 	}
 	c.running.Go(func() { c.rebalance(running) })
 	c.running.Go(func() {
-		for cluster.Sleep(running, commitInterval, nil) {
+		for wait.Sleep(running, commitInterval) {
 			if err := c.Commit(running); running.Err() == nil {
 				r.cluster.Report("commit of offsets", r.options.Group, err)
 			}

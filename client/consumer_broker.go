@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/cluster"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -93,7 +94,7 @@ func (b *queueBroker) commitFinally(ctx context.Context, offset int64) error {
 	}
 	b.routes.Refresh()
 	for deadline := time.Now().Add(patience); b.lead() == tried && time.Now().Before(deadline); changed = b.routes.Changed() {
-		cluster.Sleep(ctx, min(time.Until(deadline), retryPause), changed)
+		wait.SleepOr(ctx, min(time.Until(deadline), retryPause), changed)
 	}
 	if b.lead() == tried {
 		return err

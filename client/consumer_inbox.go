@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/apogee-mq/apogee/internal/cluster"
+	"github.com/apogee-mq/apogee/internal/wait"
 )
 
 // inbox holds the messages that have been fetched, hands them out, and notes which are
@@ -90,7 +90,7 @@ func (in *inbox) takeNow(into []*Delivery, limit int) []*Delivery {
 // wakeOne starts a chain: each taker that leaves messages behind wakes the next.
 func (in *inbox) wakeOne() {
 	if in.sleepers > 0 && len(in.rotation) > 0 {
-		cluster.Poke(in.wake)
+		wait.Poke(in.wake)
 	}
 }
 
@@ -112,14 +112,14 @@ func (in *inbox) settle(d *Delivery) {
 	if c.firstOpen == len(c.settled) && !c.dropped {
 		at := slices.Index(f.chunks, c)
 		f.chunks, f.bytes = slices.Delete(f.chunks, at, at+1), f.bytes-c.bytes
-		cluster.Poke(f.progress)
+		wait.Poke(f.progress)
 	}
 	in.takeBack(f)
 }
 
 func (in *inbox) takeBack(f *feed) {
 	if f.out--; f.out == 0 && f.ended {
-		cluster.Poke(f.progress)
+		wait.Poke(f.progress)
 	}
 	in.offer(f)
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/apogee-mq/apogee/internal/cluster"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -71,7 +71,7 @@ func (in *inbox) jump(f *feed, offset int64) {
 	if f.interrupt != nil {
 		f.interrupt()
 	}
-	cluster.Poke(f.progress)
+	wait.Poke(f.progress)
 }
 
 func (in *inbox) extendLock(f *feed, until time.Time) {

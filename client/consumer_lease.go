@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/cluster"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -143,7 +144,7 @@ func (l *lease) read(ctx, closing context.Context, f *feed) error {
 func (l *lease) renew(ctx context.Context, f *feed) {
 	ends := time.Now().Add(lockTrust)
 	// A change of routes may mean a new master, which should hear of the lock at once.
-	for pause, changed := lockRenewal, l.routes.Changed(); cluster.Sleep(ctx, pause, changed); {
+	for pause, changed := lockRenewal, l.routes.Changed(); wait.SleepOr(ctx, pause, changed); {
 		asked := time.Now()
 		changed = l.routes.Changed()
 		granted, err := l.broker.lock(ctx)

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/apogee-mq/apogee/internal/cluster"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -63,7 +63,7 @@ func (s *leases) assign(own allotment, atStart bool) (added []*lease) {
 				<-predecessor.done
 			}
 			if own.contested && !l.locks() {
-				cluster.Sleep(ctx, successorDelay, nil)
+				wait.Sleep(ctx, successorDelay)
 			}
 			l.run(ctx, s.closing)
 		}()

@@ -8,6 +8,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/apogee-mq/apogee/internal/cluster"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -45,7 +46,7 @@ func join(r *reading, regroup chan<- struct{}) *members {
 		Heartbeat: heartbeat, Farewell: wire.NewRequest(wire.UnregisterClient, "clientID", o.ID, "consumerGroup", o.Group), Slaves: true,
 		Joined: func() {
 			r.routes.Refresh() // the heartbeat may have created the retry topic
-			cluster.Poke(regroup)
+			wait.Poke(regroup)
 		},
 	})
 	return m

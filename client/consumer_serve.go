@@ -3,7 +3,7 @@ package client
 import (
 	"strconv"
 
-	"github.com/apogee-mq/apogee/internal/cluster"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -12,7 +12,7 @@ func (c *Consumer) serve(_ string, req *wire.Command, respond func(*wire.Command
 	resp := req.Response()
 	switch req.Code {
 	case wire.MembersChanged:
-		cluster.Poke(c.regroup)
+		wait.Poke(c.regroup)
 	case wire.ResetClientOffsets:
 		if err := c.reset(req.Body); err != nil {
 			resp.Fail(err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/apogee-mq/apogee/internal/replica"
 	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -96,20 +97,10 @@ func (e *elected) askNameServers(ctx context.Context) {
 }
 
 func (e *elected) keepAsking(ctx context.Context) {
-	for pause(ctx, askInterval) {
+	for wait.Sleep(ctx, askInterval) {
 		if status := e.envoy.status(); status.Problem != "" || status.Epoch == 0 || !status.Controlled {
 			e.askNameServers(ctx)
 		}
-	}
-}
-
-// pause reports whether the time passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 
@@ -128,7 +119,7 @@ func (e *elected) takeID(id int64) error {
 // with a fixed master can move its slaves first, and a slave can restart without a controller.
 func (e *elected) follow(ctx context.Context, p part) {
 	if p.id == 0 || p.epoch > 0 && p.master.Address == "" {
-		for ok := true; ok; ok = pause(ctx, askInterval/4) {
+		for ok := true; ok; ok = wait.Sleep(ctx, askInterval/4) {
 			e.Waiting(awaitingPart)
 		}
 		return

@@ -9,6 +9,7 @@ import (
 
 	"github.com/apogee-mq/apogee/internal/replica"
 	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -69,7 +70,7 @@ func (e *elected) chargeOf(record wire.GroupRecord, first bool) charge {
 // preside lets clients in, and serves operators until ctx ends. It reports whether the
 // master has handed over.
 func (e *elected) preside(ctx context.Context) (yielded bool) {
-	for deadline := time.Now().Add(quorumWait); time.Now().Before(deadline) && pause(ctx, time.Millisecond); {
+	for deadline := time.Now().Add(quorumWait); time.Now().Before(deadline) && wait.Sleep(ctx, time.Millisecond); {
 		if _, lacking := e.master.Quorum(); lacking == nil {
 			break
 		}
@@ -128,7 +129,7 @@ func (e *elected) leaveRoute() {
 	ctx, cancel := context.WithTimeout(e.ctx, successorWait)
 	var waiting sync.WaitGroup
 	waiting.Go(func() {
-		for e.Group(ctx).Master == "" && pause(ctx, 10*time.Millisecond) { //nolint:revive // the condition is the work
+		for e.Group(ctx).Master == "" && wait.Sleep(ctx, 10*time.Millisecond) { //nolint:revive // the condition is the work
 		}
 		e.registrar.Load().SetID(e.slaveID.Load())
 		e.frozen.Store(nil)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/apogee-mq/apogee/internal/remoting"
 	"github.com/apogee-mq/apogee/internal/replica"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -131,7 +132,7 @@ func (e *elected) resign(ctx context.Context, to int64) error {
 		return errors.New("the slaves did not catch up in time, so the master stays; try again")
 	}
 	e.envoy.note(func(own *ownFacts) { own.successor = to })
-	pause(ctx, electionWait)
+	wait.Sleep(ctx, electionWait)
 	return errors.New("the controller did not answer in time; see 'apogee cluster' for whether the master has moved")
 }
 

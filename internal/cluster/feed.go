@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -80,7 +81,7 @@ func (f *feed) run(ctx context.Context) {
 			failures = nil
 			backoff.Wait(ctx, f.wanted)
 		} else {
-			Sleep(ctx, firstPause, nil)
+			wait.Sleep(ctx, firstPause)
 		}
 	}
 }
@@ -163,7 +164,7 @@ func (f *feed) watch(ctx context.Context, server string) error {
 		switch digests := f.routes.digests(f); {
 		case len(changes.Routes) == 0:
 		case maps.Equal(digests, asked.Digests): // a newer server's routes have fields that we drop
-			Sleep(ctx, refreshGap, nil)
+			wait.Sleep(ctx, refreshGap)
 		case len(f.servers) > 1 && slices.Max(slices.Collect(maps.Values(digests))) == 0:
 			return errCutOff
 		}

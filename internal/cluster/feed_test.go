@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -89,7 +90,7 @@ func TestANameServerThatLosesEveryRouteIsLeftForTheNext(t *testing.T) {
 		}
 	}
 	ctx, r := follow(t, nameServer(t, answer(1)), nameServer(t, answer(2)))
-	for !watchedAgain.Load() && Sleep(ctx, time.Millisecond, nil) { //nolint:revive // the condition is the work
+	for !watchedAgain.Load() && wait.Sleep(ctx, time.Millisecond) { //nolint:revive // the condition is the work
 	}
 	if len(r.Get("t").Queues) != 1 || ctx.Err() != nil {
 		t.Errorf("the route is %+v; error %v", r.Get("t"), ctx.Err())
@@ -109,7 +110,7 @@ func TestAWatchThatBringsNothingNewIsNotRepeatedAtOnce(t *testing.T) {
 		return true
 	}))
 	for len(watches) < cap(watches) {
-		if !Sleep(ctx, time.Millisecond, nil) {
+		if !wait.Sleep(ctx, time.Millisecond) {
 			t.Fatal("it does not watch again")
 		}
 	}

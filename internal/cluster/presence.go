@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -85,7 +86,7 @@ func (p *Presence) keep(ctx context.Context, address string) {
 			if err = p.greet(ctx, conn, heartbeatInterval); err == nil {
 				backoff = Backoff{}
 				c.Report("broker", address, nil)
-				Sleep(ctx, heartbeatInterval, conn.Done())
+				wait.SleepOr(ctx, heartbeatInterval, conn.Done())
 				err = ctx.Err()
 			}
 		}

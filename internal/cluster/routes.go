@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -23,8 +24,8 @@ type Routes struct {
 	mu       sync.Mutex
 	topics   map[string]*followed
 	listings map[Listing]int // in how many routes each is
-	changed  signal          // a route has changed
-	answered signal          // a feed has answered or failed
+	changed  wait.Signal     // a route has changed
+	answered wait.Signal     // a feed has answered or failed
 }
 
 // Listing is a broker as routes show it.
@@ -116,7 +117,7 @@ func (r *Routes) want(topics []string) map[*followed]int {
 		wanted[t] = t.asked
 	}
 	for _, f := range r.feeds {
-		Poke(f.wanted)
+		wait.Poke(f.wanted)
 	}
 	return wanted
 }
@@ -136,21 +137,21 @@ func (r *Routes) progress(wanted map[*followed]int, began time.Time) (answered <
 		up++
 		for t, asked := range wanted {
 			if t.views[i].asked < asked {
-				return r.answered.wait(), false, nil
+				return r.answered.Next(), false, nil
 			}
 		}
 	}
 	if len(failures) == len(r.feeds) {
 		return nil, true, fmt.Errorf("no name server answered: %w", errors.Join(failures...))
 	}
-	return r.answered.wait(), up > 0, nil
+	return r.answered.Next(), up > 0, nil
 }
 
 // Refresh has every route asked for soon. Call it when a broker suggests that they
 // are stale; it is cheap to call often.
 func (r *Routes) Refresh() {
 	for _, f := range r.feeds {
-		Poke(f.doubted)
+		wait.Poke(f.doubted)
 	}
 }
 
@@ -158,7 +159,7 @@ func (r *Routes) Refresh() {
 func (r *Routes) Changed() <-chan struct{} {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.changed.wait()
+	return r.changed.Next()
 }
 
 // Listings returns the brokers in all the routes. A master is there twice: as a

@@ -61,7 +61,7 @@ func (r *Routes) fail(f *feed, failure error) {
 }
 
 func (r *Routes) publish(concerned func(topic string) bool) {
-	defer r.answered.raise()
+	defer r.answered.Raise()
 	for topic, t := range r.topics {
 		if !concerned(topic) {
 			continue
@@ -80,7 +80,7 @@ func (r *Routes) publish(concerned func(topic string) bool) {
 			}
 		}
 		t.route = (*Route)(&route)
-		r.changed.raise()
+		r.changed.Raise()
 	}
 }
 

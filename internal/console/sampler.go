@@ -9,6 +9,7 @@ import (
 
 	"github.com/apogee-mq/apogee/admin"
 	"github.com/apogee-mq/apogee/internal/console/chart"
+	"github.com/apogee-mq/apogee/internal/wait"
 )
 
 const (
@@ -107,10 +108,7 @@ func (s *sampler) sample(ctx context.Context) time.Duration {
 
 // hurry has the next sample taken at once.
 func (s *sampler) hurry() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	wait.Poke(s.wake)
 }
 
 func (s *sampler) latest() *snapshot { return s.seen.Load() }

@@ -18,6 +18,7 @@ import (
 	"github.com/apogee-mq/apogee/internal/controller/consensus"
 	"github.com/apogee-mq/apogee/internal/disk"
 	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -63,7 +64,7 @@ func Start(config Config, listener net.Listener) (c *Controller, err error) {
 		news: make(chan struct{}, 1), undecided: make(chan struct{}, 1)}
 	c.node, err = consensus.Start(consensus.Config{
 		Self: config.Self, Peers: config.Peers, FS: config.FS, Dir: config.Dir, Dialer: config.Dialer, Logger: config.Logger,
-		Changed: func() { signal(c.news) },
+		Changed: func() { wait.Poke(c.news) },
 	})
 	if err != nil {
 		return nil, err
@@ -90,13 +91,6 @@ func (c *Controller) Close() error {
 	return c.node.Close()
 }
 
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
-
 // keepTime answers the replicas, whether or not a decision is waiting for a quorum.
 func (c *Controller) keepTime(ctx context.Context) {
 	ticker := time.NewTicker(reviewInterval)
@@ -119,7 +113,7 @@ func (c *Controller) keepTime(ctx context.Context) {
 			}
 		}
 		c.mu.Unlock()
-		signal(c.undecided)
+		wait.Poke(c.undecided)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -55,7 +56,7 @@ func (s *session) Closed() {
 	defer c.mu.Unlock()
 	if w := c.groups[s.group]; w != nil {
 		w.hangUp(s.conn, c.clock)
-		signal(c.undecided)
+		wait.Poke(c.undecided)
 	}
 }
 
@@ -88,7 +89,7 @@ func (s *session) report(req, resp *wire.Command) error {
 	s.group = r.Group
 	w.answer(c.view.Leading, c.clock)
 	if before == nil || before.held != nil { // it has not waited for its turn, so it has news
-		signal(c.undecided)
+		wait.Poke(c.undecided)
 	}
 	return nil
 }

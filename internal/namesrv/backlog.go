@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -44,7 +45,7 @@ func (b *backlog) add(name string, topic *wire.TopicConfig, version wire.DataVer
 		b.unsent.topics = map[string]*wire.TopicConfig{}
 	}
 	b.unsent.topics[name] = topic
-	signal(b.filled)
+	wait.Poke(b.filled)
 }
 
 func (b *backlog) refresh() {
@@ -52,7 +53,7 @@ func (b *backlog) refresh() {
 	defer b.mu.Unlock()
 	b.unsent.whole = true
 	b.unsent.through++
-	signal(b.filled)
+	wait.Poke(b.filled)
 }
 
 // take hands the unsent changes to a link that has a connection.

@@ -1,6 +1,10 @@
 package namesrv
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/apogee-mq/apogee/internal/wait"
+)
 
 // maxNamedChanges is where listing the changed topics stops saving work.
 const maxNamedChanges = 10_000
@@ -21,14 +25,14 @@ func (c *changeSet) add(topics ...string) {
 	if c.all = c.all || len(c.topics)+len(topics) > maxNamedChanges; !c.all {
 		c.topics = append(c.topics, topics...)
 	}
-	signal(c.filled)
+	wait.Poke(c.filled)
 }
 
 func (c *changeSet) addAll() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.all = true
-	signal(c.filled)
+	wait.Poke(c.filled)
 }
 
 func (c *changeSet) take() (topics []string, all bool) {
@@ -37,12 +41,4 @@ func (c *changeSet) take() (topics []string, all bool) {
 	topics, all = c.topics, c.all
 	c.topics, c.all = nil, false
 	return topics, all
-}
-
-// signal wakes the reader of a channel of capacity one, without waiting.
-func signal(wake chan struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -37,7 +38,7 @@ func (m *mirror) route(topic string) (route wire.Route, up, known bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if route, known = m.routes[topic]; !known {
-		signal(m.wake)
+		wait.Poke(m.wake)
 	}
 	return route, !m.down, known
 }
@@ -58,7 +59,7 @@ func (m *mirror) compare(topic string, seen wire.Route) {
 	defer m.mu.Unlock()
 	if route, known := m.routes[topic]; known && route.Digest() != seen.Digest() {
 		delete(m.routes, topic)
-		signal(m.wake)
+		wait.Poke(m.wake)
 	}
 }
 

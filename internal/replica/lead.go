@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -123,7 +124,7 @@ func (l *leader) farewell() {
 func (m *Master) AwaitSlaves(ctx context.Context) bool {
 	end := m.host.Store().Progress().Written
 	for slices.ContainsFunc(m.Slaves(), func(s wire.SlaveStatus) bool { return s.InSync && s.Position < end }) {
-		if !sleep(ctx, time.Millisecond) {
+		if !wait.Sleep(ctx, time.Millisecond) {
 			return false
 		}
 	}

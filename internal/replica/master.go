@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/apogee-mq/apogee/internal/wait"
 )
 
 const (
@@ -57,7 +59,7 @@ func (m *Master) accept(ctx context.Context) {
 	for {
 		conn, err := m.listener.Accept()
 		if err != nil {
-			if errors.Is(err, net.ErrClosed) || !sleep(ctx, heartbeatInterval) {
+			if errors.Is(err, net.ErrClosed) || !wait.Sleep(ctx, heartbeatInterval) {
 				return
 			}
 			continue

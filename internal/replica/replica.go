@@ -74,13 +74,3 @@ const (
 	// slowStepTimeout is for the steps in which the other side works on its disk.
 	slowStepTimeout = time.Minute
 )
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}

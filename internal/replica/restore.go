@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wait"
 )
 
 const (
@@ -75,7 +76,7 @@ func (m *Master) awaitVacancy(ctx context.Context) (Group, error) {
 		if m.host.Waiting(problem.Error()); time.Now().After(deadline) {
 			return group, problem
 		}
-		if !sleep(ctx, heartbeatInterval) {
+		if !wait.Sleep(ctx, heartbeatInterval) {
 			return group, context.Cause(ctx)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wait"
 )
 
 const (
@@ -68,7 +69,7 @@ func (s *Slave) Run(ctx context.Context) {
 				s.host.Store().SetQuorum(store.Quorum{})
 			}
 		}
-		if !sleep(ctx, pause) {
+		if !wait.Sleep(ctx, pause) {
 			return
 		}
 		pause = min(2*pause, maxRedial)

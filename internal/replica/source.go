@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wait"
 )
 
 // awaitRequest serves a copy if the target asks for one, which ends in errRelink.
@@ -70,10 +71,7 @@ func newShipper(l *link, st *store.Store, from int64, linger time.Duration) *shi
 }
 
 func (s *shipper) notify() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	wait.Poke(s.wake)
 }
 
 // run ships, and hands each frame from the target to heard, until either fails.

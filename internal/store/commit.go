@@ -10,6 +10,7 @@ import (
 	"github.com/apogee-mq/apogee/internal/disk"
 	"github.com/apogee-mq/apogee/internal/store/index"
 	"github.com/apogee-mq/apogee/internal/store/journal"
+	"github.com/apogee-mq/apogee/internal/wait"
 )
 
 // syncEveryBytes starts an fsync before FlushInterval is up. Small, frequent ones
@@ -77,7 +78,7 @@ func (c *committer) flush() {
 		c.advance()
 	}
 	if unsynced := c.log.Written() - c.log.Durable(); unsynced > syncEveryBytes || c.syncFlush && unsynced > 0 {
-		signal(c.wantSync)
+		wait.Poke(c.wantSync)
 	}
 }
 
@@ -244,13 +245,5 @@ func (c *committer) failure() error {
 		return c.cause
 	default:
 		return nil
-	}
-}
-
-// signal wakes whoever waits on a channel with room for one value.
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
 	}
 }

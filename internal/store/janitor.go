@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/store/index"
+	"github.com/apogee-mq/apogee/internal/wait"
 )
 
 const (
@@ -53,7 +54,7 @@ func (j *janitor) schedule(last int64, snapshotSize int) {
 
 func (j *janitor) noteDurable(position int64) {
 	if position >= j.nextCheckpoint.Load() {
-		signal(j.checkpointDue)
+		wait.Poke(j.checkpointDue)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/apogee-mq/apogee/internal/disk"
+	"github.com/apogee-mq/apogee/internal/wait"
 )
 
 const (
@@ -42,7 +43,7 @@ func newSpace(config Config, dirs folders) *space {
 	return s
 }
 
-func (s *space) noteStarved() { signal(s.starved) }
+func (s *space) noteStarved() { wait.Poke(s.starved) }
 
 // refusal returns why sends are refused, if they are.
 func (s *space) refusal() error {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 	"github.com/apogee-mq/apogee/test/faults/simnet"
 )
@@ -36,26 +37,16 @@ type client struct {
 	conns map[string]*remoting.Conn
 }
 
-// pause reports whether the time passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 func (c *client) pollRoutes(interval time.Duration) {
 	for current := 0; c.ctx.Err() == nil; {
 		resp, err := c.call(c.nameServers[current], request(wire.GetRoute, nil, "topic", topicName))
 		var route wire.Route
 		if err == nil && wire.Unmarshal(resp.Body, &route) == nil && len(route.Brokers) > 0 {
 			c.route.Store(&route.Brokers[0].Addresses)
-			pause(c.ctx, interval)
+			wait.Sleep(c.ctx, interval)
 		} else {
 			current = (current + 1) % len(c.nameServers)
-			pause(c.ctx, interval/4)
+			wait.Sleep(c.ctx, interval/4)
 		}
 	}
 }
@@ -116,7 +107,7 @@ func (c *client) connect(address string) (*remoting.Conn, error) {
 
 // beat is for a broker that was recovering when the connection began.
 func (c *client) beat() {
-	for pause(c.ctx, 2*time.Second) {
+	for wait.Sleep(c.ctx, 2*time.Second) {
 		if conn, err := c.connect(c.master()); err == nil {
 			conn.Notify(request(wire.ClientHeartbeat, wire.Marshal(c.heartbeat)))
 		}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 	"github.com/apogee-mq/apogee/test/faults/history"
 )
@@ -42,7 +43,7 @@ type consumer struct {
 }
 
 func (c *consumer) run() {
-	for rest := time.Duration(0); pause(c.ctx, rest); {
+	for rest := time.Duration(0); wait.Sleep(c.ctx, rest); {
 		step := c.pull
 		if c.next.Load() == unknownOffset {
 			step = c.resume

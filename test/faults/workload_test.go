@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 	"github.com/apogee-mq/apogee/test/faults/history"
 )
@@ -115,7 +116,7 @@ func (w *workload) start() {
 
 func (w *workload) repeat(longestRest time.Duration, work func()) {
 	w.writers.Go(func() {
-		for pause(w.writing, rand.N(longestRest)) {
+		for wait.Sleep(w.writing, rand.N(longestRest)) {
 			work()
 		}
 	})

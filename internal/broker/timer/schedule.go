@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/wait"
 )
 
 const windowSize = 32 << 10
@@ -75,10 +76,7 @@ func (s *Schedule) Apply(e store.Entry) error {
 func (s *Schedule) add(t store.Timer) {
 	s.window.add(t)
 	if first, _ := s.window.first(); first == t {
-		select {
-		case s.changed <- struct{}{}:
-		default:
-		}
+		wait.Poke(s.changed)
 	}
 }
 

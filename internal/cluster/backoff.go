@@ -32,38 +32,3 @@ func (b *Backoff) Next() time.Duration {
 	b.pause = min(max(2*b.pause, firstPause), cmp.Or(b.Limit, time.Second))
 	return b.pause
 }
-
-// Sleep waits for d, unless wake comes first. It reports whether ctx is still live.
-func Sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
-	select {
-	case <-time.After(d):
-	case <-wake:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
-// Poke wakes the reader of a channel with room for one, now or when it next looks.
-func Poke(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// signal wakes all that wait for it. Its owner's lock guards it.
-type signal struct{ next chan struct{} }
-
-func (s *signal) wait() <-chan struct{} {
-	if s.next == nil {
-		s.next = make(chan struct{})
-	}
-	return s.next
-}
-
-func (s *signal) raise() {
-	if s.next != nil {
-		close(s.next)
-		s.next = nil
-	}
-}
