@@ -17,6 +17,7 @@ import (
 	"github.com/apogee-mq/apogee/apogeetest"
 	"github.com/apogee-mq/apogee/client"
 	"github.com/apogee-mq/apogee/internal/cluster"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -126,7 +127,7 @@ func (s *scene) equal(what string, got, want any) {
 func (s *scene) await(what string, want any, get func() any) {
 	s.Helper()
 	got := get()
-	for !reflect.DeepEqual(got, want) && cluster.Sleep(s.ctx, 20*time.Millisecond, nil) {
+	for !reflect.DeepEqual(got, want) && wait.Sleep(s.ctx, 20*time.Millisecond) {
 		got = get()
 	}
 	s.equal(what, got, want)
