@@ -34,7 +34,7 @@ func (s *Store) recover(config Config, dirs folders, features Features) error {
 	}
 	s.id, s.salt, s.lastRun = s.meta.recorded.id, s.meta.recorded.id.salt(), s.meta.recorded.Run
 	committed := max(s.meta.recorded.Committed, start.position)
-	s.log, err = journal.Open(journal.Config{FS: config.FS, Dir: dirs.log, Salt: s.salt, SegmentSize: config.SegmentSize})
+	s.log, err = journal.Open(journal.Config{FS: config.FS, Dir: dirs.log, Salt: s.salt, SegmentSize: config.SegmentSize, SyncsOften: config.SyncFlush})
 	if err != nil {
 		return err
 	}

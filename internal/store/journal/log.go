@@ -24,6 +24,8 @@ type Config struct {
 	Dir         string
 	Salt        Salt
 	SegmentSize int64
+	// SyncsOften says that nearly every Flush is followed by a Sync.
+	SyncsOften bool
 }
 
 // Log is an open log. An entry passes three positions in turn: End once it is
@@ -44,6 +46,7 @@ type Log struct {
 
 	flushing sync.Mutex
 	taken    []byte // the entries from Written on that a Flush has taken
+	zeroed   int64  // where zeroAhead has got to
 }
 
 // Open opens the segment files that exist. Call Resume before appending.
@@ -89,17 +92,17 @@ func (l *Log) Reserve(size int64) error {
 }
 
 func (l *Log) allocate(s *segment, size int64) error {
-	if size <= s.allocated {
+	if size <= s.allocated.Load() {
 		return nil
 	}
 	generous := size + min(maxAllocationStep, l.config.SegmentSize/4)
-	err := s.file.Allocate(s.allocated, generous)
+	err := s.file.Allocate(s.allocated.Load(), generous)
 	if err == nil {
 		size = generous
-	} else if err = s.file.Allocate(s.allocated, size); err != nil {
+	} else if err = s.file.Allocate(s.allocated.Load(), size); err != nil {
 		return err
 	}
-	s.allocated = size
+	s.allocated.Store(size)
 	return nil
 }
 
@@ -167,6 +170,9 @@ func (l *Log) Flush() error {
 		}
 		if err := l.write(l.taken, l.Written()); err != nil {
 			return err
+		}
+		if l.config.SyncsOften {
+			l.zeroAhead(int64(len(l.taken)))
 		}
 		l.written.Add(int64(len(l.taken)))
 		if l.taken = l.taken[:0]; cap(l.taken) > maxIdleBuffer {

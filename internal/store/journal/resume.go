@@ -17,13 +17,14 @@ func (l *Log) Resume(lastBase, durable, end int64) (torn bool, err error) {
 		return false, err
 	}
 	// An intact entry behind a torn one must not come back when the gap is refilled.
-	open.allocated = end - open.base
-	if err := open.file.Truncate(open.allocated); err != nil {
+	open.allocated.Store(end - open.base)
+	if err := open.file.Truncate(end - open.base); err != nil {
 		return false, err
 	}
 	if err := l.rewrite(Range{durable, end}); err != nil {
 		return false, err
 	}
+	l.zeroed = end
 	l.end.Store(end)
 	l.written.Store(end)
 	l.durable.Store(durable)

@@ -22,7 +22,7 @@ type segment struct {
 	base      int64
 	file      disk.File
 	mapped    []byte
-	allocated int64 // bytes of the file that are reserved; the appender's
+	allocated atomic.Int64 // bytes of the file that are reserved
 	holders   atomic.Int32
 }
 
@@ -109,7 +109,8 @@ func (l *Log) openSegment(base int64, open func(string) (disk.File, error)) (*se
 		return nil, errors.Join(err, file.Close())
 	}
 	// A segment ends with the write that passes its nominal size.
-	s := &segment{base: base, file: file, allocated: size, mapped: file.Map(l.config.SegmentSize + 4*MaxEntrySize)}
+	s := &segment{base: base, file: file, mapped: file.Map(l.config.SegmentSize + 4*MaxEntrySize)}
+	s.allocated.Store(size)
 	s.holders.Store(1)
 	return s, nil
 }
