@@ -35,6 +35,7 @@ type Conn struct {
 	remote netip.AddrPort
 	out    outbox
 	calls  calls
+	pace   lockstep    // the reader's
 	active atomic.Bool // a frame has arrived since the last look for idleness
 
 	closing sync.Once
@@ -120,10 +121,12 @@ func (c *Conn) serve(session Session) error {
 		in  inbox
 		cmd wire.Command
 	)
-	for socket := newSocketReader(c.socket); ; {
+	for socket := newSocketReader(c.socket, &c.pace); ; {
 		err := in.fill(socket)
 		if err == nil {
-			err = c.dispatch(&in, &cmd, session)
+			sent, requests := c.out.frames.Load(), 0
+			requests, err = c.dispatch(&in, &cmd, session)
+			c.pace.served(requests, c.out.frames.Load()-sent)
 		}
 		if err != nil {
 			c.closeWith(err)
@@ -134,20 +137,20 @@ func (c *Conn) serve(session Session) error {
 }
 
 // dispatch hands over each whole frame in the inbox.
-func (c *Conn) dispatch(in *inbox, cmd *wire.Command, session Session) error {
+func (c *Conn) dispatch(in *inbox, cmd *wire.Command, session Session) (requests int, _ error) {
 	c.out.hold()
 	defer c.out.unhold()
 	defer session.Drained()
 	for {
 		frame, err := in.next()
 		if frame == nil && err == nil {
-			return nil
+			return requests, nil
 		}
 		if err == nil {
 			err = cmd.Decode(frame)
 		}
 		if err != nil {
-			return protocolError{err}
+			return requests, protocolError{err}
 		}
 		if !c.active.Load() {
 			c.active.Store(true)
@@ -160,10 +163,11 @@ func (c *Conn) dispatch(in *inbox, cmd *wire.Command, session Session) error {
 			// The peer is not reading its responses, so it can wait for ours.
 			session.Drained()
 			if !c.out.awaitRoom() {
-				return ErrClosed
+				return requests, ErrClosed
 			}
 		}
 		session.Handle(cmd)
+		requests++
 	}
 }
 

@@ -26,6 +26,7 @@ type outbox struct {
 	immediate immediateWriter
 	fail      func(error)
 	unwritten atomic.Int64
+	frames    atomic.Int64 // ever sent
 
 	mu      sync.Mutex
 	changed sync.Cond // a write has ended, or the outbox has closed
@@ -52,6 +53,7 @@ func (o *outbox) send(cmd *wire.Command, body [][]byte, release func()) {
 	if o.queued == nil {
 		o.queued = batches.Get().(*batch)
 	}
+	o.frames.Add(1)
 	unwritten := o.unwritten.Add(int64(o.queued.add(cmd, body, release)))
 	o.writeAndUnlock(false)
 	if unwritten > cutOffBytes {

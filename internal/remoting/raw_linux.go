@@ -20,3 +20,15 @@ func rawCall(call, fd uintptr, p []byte) (int, error) {
 	}
 	return int(n), nil
 }
+
+// muteReadiness reports whether it has stopped, or restarted, the wake-ups of the runtime's
+// poller for a socket that is being polled. Reads still return whatever has arrived.
+func muteReadiness(fd uintptr, mute bool) bool {
+	lowWater := 1
+	if mute {
+		lowWater = 32 << 10
+	}
+	return unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVLOWAT, lowWater) == nil
+}
+
+func yieldCore() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }

@@ -6,3 +6,8 @@ import "golang.org/x/sys/unix"
 
 func readNow(fd uintptr, p []byte) (int, error)  { return unix.Read(int(fd), p) }
 func writeNow(fd uintptr, p []byte) (int, error) { return unix.Write(int(fd), p) }
+
+// Sockets are polled on Linux only.
+
+func muteReadiness(uintptr, bool) bool { return false }
+func yieldCore()                       {}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -28,6 +29,7 @@ type Server struct {
 	listeners []net.Listener
 	stop      chan struct{}
 	running   sync.WaitGroup
+	latest    atomic.Pointer[lockstep]
 
 	mu    sync.Mutex
 	conns map[*Conn]int // idle checks in a row that found nothing new; nil once closed
@@ -110,6 +112,7 @@ func (s *Server) serve(c *Conn) {
 	s.conns[c] = 0
 	s.mu.Unlock()
 
+	c.pace.latest = &s.latest
 	cause := c.serve(s.config.Screen.wrap(c, s.config.Open(c)))
 	if _, ok := errors.AsType[protocolError](cause); ok {
 		s.config.Logger.Warn("closed a connection", "peer", c.remote, "cause", cause)

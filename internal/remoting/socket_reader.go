@@ -12,13 +12,16 @@ type socketReader struct {
 	raw     syscall.RawConn
 	attempt func(fd uintptr) bool // bound once, since binding allocates
 
+	peer  *lockstep
+	muted bool // the runtime does not hear of arrivals
+
 	into []byte
 	n    int
 	err  error
 }
 
-func newSocketReader(socket net.Conn) io.Reader {
-	r := &socketReader{raw: rawSocket(socket)}
+func newSocketReader(socket net.Conn, peer *lockstep) io.Reader {
+	r := &socketReader{raw: rawSocket(socket), peer: peer}
 	if r.raw == nil {
 		return socket
 	}
@@ -50,6 +53,23 @@ func (r *socketReader) Read(p []byte) (int, error) {
 }
 
 func (r *socketReader) readFrom(fd uintptr) (done bool) {
+	if r.tryRead(fd) {
+		return true
+	}
+	if r.peer.holds() {
+		if r.poll(fd) {
+			return true
+		}
+		r.peer.rounds = 0
+	}
+	if r.muted {
+		r.muted = !muteReadiness(fd, false)
+		return r.tryRead(fd)
+	}
+	return false
+}
+
+func (r *socketReader) tryRead(fd uintptr) (done bool) {
 	for {
 		if r.n, r.err = readNow(fd, r.into); !errors.Is(r.err, syscall.EINTR) {
 			return !errors.Is(r.err, syscall.EAGAIN)
