@@ -61,5 +61,8 @@ func New(config Config) (*Client, error) {
 	return &Client{cluster: c, nameServers: slices.Clone(config.NameServers)}, nil
 }
 
-// Close closes the client's connections.
-func (c *Client) Close() { c.cluster.Close() }
+// Close closes the client's connections. Calls then fail.
+func (c *Client) Close() error {
+	c.cluster.Close()
+	return nil
+}

@@ -25,7 +25,7 @@ func start(t *testing.T) (*admin.Client, *node.Cluster) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(client.Close)
+	t.Cleanup(func() { _ = client.Close() })
 	return client, dev
 }
 

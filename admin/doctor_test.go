@@ -39,7 +39,7 @@ func (p patient) connect(dial func(context.Context, string, string) (net.Conn, e
 	var err error
 	p.Client, err = admin.New(admin.Config{NameServers: p.nameServers, Dial: dial, Logger: slog.New(slog.DiscardHandler)})
 	p.must(err)
-	p.t.Cleanup(p.Close)
+	p.t.Cleanup(func() { _ = p.Close() })
 }
 
 // firstOnly is the config of a client that knows only the first name server.

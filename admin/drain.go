@@ -34,19 +34,23 @@ type DrainOptions struct {
 	Progress func(step string, blockers []string)
 }
 
+// Drained is the result of Drain.
+type Drained struct {
+	// Left holds sentences on what the group still has, such as dead letters. Those
+	// messages stay in its store, and can be read again after Undrain.
+	Left []string `json:"left"`
+}
+
 // Drain takes a broker group out of service without failing a send. It closes the
 // group's write routes, waits for producers to move, refuses sends, waits until nothing
 // is left to read, and closes reads. The group stays closed, across restarts too,
 // until Undrain. After a failure, call Drain again to go on from where it stopped.
 //
 // A RocketMQ broker cannot refuse sends. It is kept out of the write routes instead.
-//
-// It returns sentences on what the group still holds, such as dead letters. Those
-// messages stay in its store, and can be read again after Undrain.
-func (c *Client) Drain(ctx context.Context, name string, options DrainOptions) (left []string, err error) {
+func (c *Client) Drain(ctx context.Context, name string, options DrainOptions) (Drained, error) {
 	m, err := c.findMaster(ctx, name)
 	if err != nil {
-		return nil, err
+		return Drained{}, err
 	}
 	if options.Progress == nil {
 		options.Progress = func(string, []string) {}
@@ -55,7 +59,7 @@ func (c *Client) Drain(ctx context.Context, name string, options DrainOptions) (
 	d := drain{master: m, DrainOptions: options}
 	state, err := c.inspect(ctx, m.address)
 	if err != nil {
-		return nil, err
+		return Drained{}, err
 	}
 	perm := state.Permission &^ wire.PermWrite
 	if state.stock && state.Permission&readWrite == readWrite {
@@ -63,15 +67,16 @@ func (c *Client) Drain(ctx context.Context, name string, options DrainOptions) (
 		// and the Go client up to 2.1.2 then drops the message that it failed to handle.
 		perm = state.Permission
 		if d.guard, err = m.guardRoutes(ctx, options.Wait); err != nil {
-			return nil, err
+			return Drained{}, err
 		}
 	}
 	if state.Permission&wire.PermWrite != 0 {
 		if err := d.closeWrites(ctx, state.stock, perm); err != nil {
-			return nil, err
+			return Drained{}, err
 		}
 	}
-	return d.closeReads(ctx, perm)
+	left, err := d.closeReads(ctx, perm)
+	return Drained{Left: append([]string{}, left...)}, err
 }
 
 type drain struct {

@@ -61,7 +61,7 @@ func TestDrainStepByStepThenRestartAndUndrain(t *testing.T) {
 	a.do(join("caches", "orders", wire.Broadcasting))
 
 	var steps []string
-	left, err := a.Drain(t.Context(), "a", admin.DrainOptions{Wait: time.Millisecond, Timeout: patience, Progress: func(step string, blockers []string) {
+	drained, err := a.Drain(t.Context(), "a", admin.DrainOptions{Wait: time.Millisecond, Timeout: patience, Progress: func(step string, blockers []string) {
 		switch steps = append(steps, step); step {
 		case "closed the write routes":
 			a.await("closed routes", func() bool { return a.writable("orders", "a") == 0 })
@@ -74,8 +74,8 @@ func TestDrainStepByStepThenRestartAndUndrain(t *testing.T) {
 			}
 		}
 	}})
-	if err != nil || len(left) > 0 || !slices.Contains(steps, "waiting for consumers") {
-		t.Fatalf("left %q after the steps %q: %v", left, steps, err)
+	if err != nil || len(drained.Left) > 0 || !slices.Contains(steps, "waiting for consumers") {
+		t.Fatalf("left %q after the steps %q: %v", drained.Left, steps, err)
 	}
 	a.wantCodes("drained", wire.NoPermission, wire.NoPermission)
 
@@ -134,9 +134,9 @@ func TestDrainTimesOutAndIsForced(t *testing.T) {
 	wantFailure(t, err, blockers...)
 	a.wantCodes("timed out", wire.NoPermission, wire.Success)
 
-	left, err := a.Drain(t.Context(), "a", admin.DrainOptions{Force: true})
+	drained, err := a.Drain(t.Context(), "a", admin.DrainOptions{Force: true})
 	a.must(err)
-	wantText(t, strings.Join(left, "\n"), append(blockers, "1 unread dead letter of group billing", "1 message in unread, where no group")...)
+	wantText(t, strings.Join(drained.Left, "\n"), append(blockers, "1 unread dead letter of group billing", "1 message in unread, where no group")...)
 
 	_, err = a.Drain(t.Context(), "a", admin.DrainOptions{})
 	wantFailure(t, err, "already closed", blockers[0])

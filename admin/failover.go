@@ -37,6 +37,8 @@ func (c *Client) moveMaster(ctx context.Context, address string, req *wire.Comma
 
 // Promotion is a plan to end a group's wait for its master, at a price.
 type Promotion struct {
+	// Group is the broker group's name.
+	Group string `json:"group"`
 	// Problem says why the group waits.
 	Problem string `json:"problem"`
 	// ID and Address are those of the replica to promote.
@@ -75,7 +77,7 @@ func (c *Client) PlanPromotion(ctx context.Context, group string, id int64) (Pro
 		absent := slices.DeleteFunc(slices.Clone(f.InSync), func(id int64) bool {
 			return slices.ContainsFunc(replicas, func(r replica) bool { return r.Failover.ID == id })
 		})
-		return Promotion{f.Problem, f.ID, best.address, best.End, max(f.Confirmed-best.End, 0), absent}, nil
+		return Promotion{group, f.Problem, f.ID, best.address, best.End, max(f.Confirmed-best.End, 0), absent}, nil
 	}
 }
 

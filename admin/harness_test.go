@@ -45,7 +45,7 @@ func newSecuredCluster(t *testing.T, security config.Security) *testCluster {
 	name, secret := security.InitialUser.Name, string(security.InitialUser.Secret)
 	c.Client, err = admin.New(admin.Config{NameServers: c.nameServers, AccessKey: name, SecretKey: secret})
 	c.must(err)
-	t.Cleanup(c.Close)
+	t.Cleanup(func() { _ = c.Close() })
 	c.raw, err = cluster.Open(cluster.Config{NameServers: c.nameServers, AccessKey: name, SecretKey: secret})
 	c.must(err)
 	t.Cleanup(c.raw.Close)

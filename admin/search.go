@@ -15,11 +15,10 @@ import (
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
-const (
-	defaultLimit = 20
-	// MaxLimit is the most messages that a search or a listing returns at once.
-	MaxLimit = 1000
-)
+// MaxLimit is the most messages that a search or a listing returns at once.
+const MaxLimit = 1000
+
+const defaultLimit = 20
 
 // Query asks for the messages of a topic that meet all that it sets.
 type Query struct {

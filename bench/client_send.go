@@ -124,7 +124,7 @@ func (s *clientSends) ours(ctx context.Context, d time.Duration) (report.Reading
 		} else if err := p.SendAsync(ctx, m, done); err != nil {
 			s.note(err)
 		}
-	}, p.Close)
+	}, func() { _ = p.Close() }) // each send has a callback
 }
 
 func (s *clientSends) theirs(ctx context.Context, d time.Duration) (report.Reading, error) {

@@ -71,7 +71,7 @@ func start(t *testing.T, shape apogeetest.Config) (*apogeetest.Cluster, client.C
 
 func newProducer(t *testing.T, config client.Config) *client.Producer {
 	p := must(client.NewProducer(config, client.ProducerOptions{Timeout: 25 * time.Second}))
-	t.Cleanup(p.Close)
+	t.Cleanup(func() { _ = p.Close() })
 	return p
 }
 

@@ -25,6 +25,10 @@ type Message struct {
 	// after those that this producer was given before it. The queue is the one that
 	// Java's SelectMessageQueueByHash picks for the same string.
 	OrderKey string
+	// ToQueue, in place of an OrderKey, chooses one of [Producer.Queues]. The message
+	// follows those that this producer was given for that queue, and is tried nowhere
+	// else. It is zero in a delivery.
+	ToQueue Queue
 	// DelayLevel holds the message back. By default levels 1 to 18 stand for
 	// 1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h. It is 0 in a
 	// delivery.
@@ -34,14 +38,17 @@ type Message struct {
 	DeliverAt time.Time
 }
 
-// Receipt names a stored message and its place. For a delayed or transactional send
-// the place is where the message waits, not where it will be delivered.
+// Receipt names a stored message and its place.
 type Receipt struct {
 	ID     string // made by the producer; the same in every copy that a retry stores
 	Broker string // the broker group's name
 	Queue  int
-	Offset int64 // in the queue
+	// Offset is the place in the queue. It is -1 for a delayed or transactional send,
+	// since that message joins its queue only later.
+	Offset int64
 }
+
+const noOffset = -1
 
 // maxBodySize leaves room in a frame for the header. Brokers have a lower limit
 // of their own, 4 MiB by default.
@@ -60,6 +67,10 @@ func (m *Message) check() error {
 		return fmt.Errorf("the delay level %d is negative", m.DelayLevel)
 	case m.DelayLevel > 0 && !m.DeliverAt.IsZero():
 		return errors.New("the message has both a delay level and a delivery time; give one")
+	case m.ToQueue != Queue{} && m.OrderKey != "":
+		return errors.New("the message has both an order key and a queue; give one")
+	case m.ToQueue != Queue{} && m.ToQueue.Topic != m.Topic:
+		return fmt.Errorf("the message's queue is of the topic %.130q, not of %s", m.ToQueue.Topic, m.Topic)
 	case hasSeparator(m.Tag) || hasSeparator(m.OrderKey):
 		return errors.New("the tag or order key contains byte 1 or 2, which separate properties")
 	}

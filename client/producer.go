@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/apogee-mq/apogee/internal/cluster"
 	"github.com/apogee-mq/apogee/internal/message"
@@ -28,7 +30,10 @@ type Producer struct {
 	closed  <-chan struct{}
 	stop    context.CancelFunc
 	running sync.WaitGroup
-	closing sync.Once
+	close   func() error
+
+	unheard      atomic.Int64 // failed sends that had no callback
+	firstUnheard atomic.Pointer[error]
 }
 
 // NewProducer checks its arguments. The producer connects when it has to.
@@ -46,6 +51,7 @@ func NewProducer(config Config, options ProducerOptions) (*Producer, error) {
 		id: newClientID(), options: options, buffer: newBuffer(options.BufferBytes), checks: startChecker(open, c, &options),
 		closed: open.Done(), stop: stop,
 	}
+	p.close = sync.OnceValue(p.shutDown)
 	c.Serve(p.serve)
 	routes := c.Watch(config.MergeRoutes)
 	heartbeat := wire.NewRequest(wire.ClientHeartbeat)
@@ -114,21 +120,24 @@ func (p *Producer) Send(ctx context.Context, m Message) (Receipt, error) {
 
 // SendAsync is Send without the wait, and much faster from a single goroutine. It
 // copies m, and waits only while the producer's buffer is full or, for the first
-// message with an OrderKey, for the topic's route; ctx bounds just that.
+// message with an OrderKey or a ToQueue, for the topic's route; ctx bounds just that.
 //
 // Unless it returns an error, it calls done exactly once, on another goroutine and
 // within about the producer's Timeout. Other messages wait for done, which should
-// therefore be quick, and must not send, flush or close. A nil done logs a failure.
+// therefore be quick, and must not send, flush or close. With a nil done, a failure is
+// logged, and makes Close fail.
 func (p *Producer) SendAsync(ctx context.Context, m Message, done func(Receipt, error)) error {
 	if done == nil {
-		done = p.logFailure
+		done = p.noteFailure
 	}
 	_, err := p.submit(ctx, kind{}, []Message{m}, false, done)
 	return err
 }
 
-func (p *Producer) logFailure(_ Receipt, err error) {
+func (p *Producer) noteFailure(_ Receipt, err error) {
 	if err != nil {
+		p.firstUnheard.CompareAndSwap(nil, new(err))
+		p.unheard.Add(1)
 		p.courier.cluster.Logger().Error("a send has failed", "cause", err)
 	}
 }
@@ -141,16 +150,16 @@ func (p *Producer) SendOneWay(ctx context.Context, m Message) error {
 }
 
 // SendBatch stores messages at consecutive offsets of one queue: all of them or none.
-// They must have the same Topic and OrderKey and no delay, and together fit the
-// broker's limit for one message. They are not compressed.
+// They must have the same Topic, OrderKey and ToQueue and no delay, and together fit
+// the broker's limit for one message. They are not compressed.
 //
 // It is not needed for speed, since every send is batched where it can be.
 func (p *Producer) SendBatch(ctx context.Context, messages ...Message) ([]Receipt, error) {
 	size := 0
 	for i := range messages {
 		switch m := &messages[i]; {
-		case m.Topic != messages[0].Topic || m.OrderKey != messages[0].OrderKey:
-			return nil, fmt.Errorf("message %d of the batch has another topic or order key than the first", i+1)
+		case m.Topic != messages[0].Topic || m.OrderKey != messages[0].OrderKey || m.ToQueue != messages[0].ToQueue:
+			return nil, fmt.Errorf("message %d of the batch has another topic, order key or queue than the first", i+1)
 		case m.delayed():
 			return nil, fmt.Errorf("message %d of the batch is delayed; send it by itself", i+1)
 		default:
@@ -199,16 +208,48 @@ func (p *Producer) sendAndWait(ctx context.Context, k kind, messages ...Message)
 // Flush waits until every message given to the producer so far has its result.
 func (p *Producer) Flush(ctx context.Context) error { return p.buffer.flush(ctx) }
 
+// Queues lists the queues of a topic that [Message.ToQueue] can choose, by broker group
+// and id. Those of a group that has lost its master stay listed for 5 minutes, and sends
+// to them wait for it.
+func (p *Producer) Queues(ctx context.Context, topic string) ([]Queue, error) {
+	o, err := p.outlet(topic)
+	if err != nil {
+		return nil, err
+	}
+	l, err := o.queues.await(ctx, p.deadline(ctx, time.Now()))
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the queues of %s: %w", topic, err)
+	}
+	queues := make([]Queue, len(l.ordered))
+	for i, q := range l.ordered {
+		queues[i] = Queue{Topic: topic, Broker: q.Broker, ID: int(q.ID)}
+	}
+	return queues, nil
+}
+
+// deadline is ctx's or, if it has none, the end of the producer's Timeout.
+func (p *Producer) deadline(ctx context.Context, now time.Time) time.Time {
+	if deadline, ok := ctx.Deadline(); ok {
+		return deadline
+	}
+	return now.Add(p.options.Timeout)
+}
+
 // Close refuses further sends with ErrClosed, waits until those under way have their
-// results, and closes the connections.
-func (p *Producer) Close() {
-	p.closing.Do(func() {
-		p.buffer.close()
-		p.stop()
-		p.running.Wait()
-		p.checks.running.Wait()
-		p.courier.presence.Close()
-		p.courier.routes.Close()
-		p.courier.cluster.Close()
-	})
+// results, and closes the connections. Its error says that some message failed which was
+// given to SendAsync without a callback.
+func (p *Producer) Close() error { return p.close() }
+
+func (p *Producer) shutDown() error {
+	p.buffer.close()
+	p.stop()
+	p.running.Wait()
+	p.checks.running.Wait()
+	p.courier.presence.Close()
+	p.courier.routes.Close()
+	p.courier.cluster.Close()
+	if first := p.firstUnheard.Load(); first != nil {
+		return fmt.Errorf("%d of the sends without a callback failed; the first: %w", p.unheard.Load(), *first)
+	}
+	return nil
 }

@@ -16,6 +16,7 @@ import (
 type kind struct {
 	alone      bool // no other send may share its batch
 	oneWay     bool
+	held       bool // the broker keeps it out of its queue for now
 	announced  bool // the broker will call back, so it must know the producer first
 	sysFlag    int32
 	properties []byte // beyond the message's own
@@ -171,6 +172,9 @@ func (b *batch) stored(target cluster.Target, answer *wire.Command) {
 	}
 	if b.alone {
 		b.answer = answer
+	}
+	if b.held {
+		receipt.Offset = noOffset
 	}
 	for i := range b.entries {
 		e := &b.entries[i]

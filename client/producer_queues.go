@@ -96,3 +96,15 @@ func (q *sendQueues) forKey(ctx context.Context, key string, deadline time.Time)
 		}
 	}
 }
+
+func (q *sendQueues) chosen(ctx context.Context, queue Queue, deadline time.Time) (*cluster.Queue, error) {
+	l, err := q.await(ctx, deadline)
+	if err != nil {
+		return nil, err
+	}
+	if queue.ID < 0 || queue.ID >= int(l.shares[queue.Broker].queues) {
+		q.routes.Refresh()
+		return nil, fmt.Errorf("it has no queue %d that takes sends on %.130q; choose one of Producer.Queues", queue.ID, queue.Broker)
+	}
+	return &cluster.Queue{Broker: queue.Broker, ID: int32(queue.ID)}, nil
+}

@@ -37,10 +37,7 @@ func (p *Producer) submit(ctx context.Context, k kind, messages []Message, waits
 	now := time.Now()
 	e := entry{deadline: now.Add(p.options.Timeout), done: done}
 	if waits {
-		e.waiter = ctx
-		if deadline, ok := ctx.Deadline(); ok {
-			e.deadline = deadline
-		}
+		e.waiter, e.deadline = ctx, p.deadline(ctx, now)
 	}
 
 	// One message with few properties needs no memory but the stack's.
@@ -66,15 +63,20 @@ func (p *Producer) submit(ctx context.Context, k kind, messages []Message, waits
 	for _, d := range drafts {
 		size += len(d.body) + messageOverhead
 	}
-	if k.alone = k.alone || k.sysFlag != 0 || first.delayed() || strings.HasPrefix(first.Topic, wire.RetryPrefix); k.alone {
+	k.held = k.held || first.delayed()
+	if k.alone = k.alone || k.sysFlag != 0 || k.held || strings.HasPrefix(first.Topic, wire.RetryPrefix); k.alone {
 		size += batchOverhead
 	}
 
 	var queue *cluster.Queue
-	if first.OrderKey != "" {
-		if queue, err = o.queues.forKey(ctx, first.OrderKey, e.deadline); err != nil {
-			return nil, fmt.Errorf("cannot send to %s: %w", first.Topic, err)
-		}
+	switch {
+	case first.OrderKey != "":
+		queue, err = o.queues.forKey(ctx, first.OrderKey, e.deadline)
+	case first.ToQueue != Queue{}:
+		queue, err = o.queues.chosen(ctx, first.ToQueue, e.deadline)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot send to %s: %w", first.Topic, err)
 	}
 	size, waited, err := p.buffer.reserve(ctx, size)
 	if err != nil {

@@ -21,7 +21,8 @@ const replyTopicSuffix = "_REPLY_TOPIC"
 // deadline or, if it has none, for the producer's Timeout. A reply is not stored, so one
 // that comes later is lost.
 func (p *Producer) Request(ctx context.Context, m Message) (reply Message, err error) {
-	ctx, cancel := p.bound(ctx)
+	deadline := p.deadline(ctx, time.Now())
+	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	if err := p.prepareForReplies(ctx, m.Topic); err != nil {
 		return Message{}, err
@@ -30,7 +31,6 @@ func (p *Producer) Request(ctx context.Context, m Message) (reply Message, err e
 	p.requests.Store(correlation, replies)
 	defer p.requests.Delete(correlation)
 
-	deadline, _ := ctx.Deadline()
 	marks := appendProperty(appendProperty(nil, propCorrelation, correlation), message.PropReplyTo, p.id)
 	marks = appendProperty(marks, propTimeToLive, strconv.FormatInt(time.Until(deadline).Milliseconds(), 10))
 	if _, _, err := p.sendAndWait(ctx, kind{alone: true, announced: true, properties: marks}, m); err != nil && len(replies) == 0 {
@@ -90,13 +90,13 @@ func replyOf(push *wire.Command) (reply Message, err error) {
 }
 
 // Reply answers a message that was sent with [Producer.Request], or by a stock
-// client's request. It ignores the reply's Topic and delay, and does not acknowledge d.
+// client's request. It ignores the reply's Topic, queue and delay, and does not acknowledge d.
 func (d *Delivery) Reply(ctx context.Context, reply Message) error {
 	asked, now := d.stored.properties, time.Now()
 	if asked.get(message.PropReplyTo) == "" {
 		return errors.New("the message is not a request, so nobody waits for a reply")
 	}
-	reply.DelayLevel, reply.DeliverAt = 0, time.Time{}
+	reply.ToQueue, reply.DelayLevel, reply.DeliverAt = Queue{}, 0, time.Time{}
 	encoded := reply.appendProperties(appendProperty(nil, propType, "reply"), string(message.AppendUniqueKey(nil, now)))
 	for name, value := range asked.all() {
 		if slices.Contains([]string{message.PropReplyTo, propCorrelation, propTimeToLive}, name) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/apogee-mq/apogee/internal/cluster"
 	"github.com/apogee-mq/apogee/internal/message"
@@ -64,7 +65,7 @@ func (p *Producer) Begin(ctx context.Context, m Message) (*Transaction, error) {
 		return nil, errors.New("a transactional message cannot be delayed as well")
 	}
 	marks := appendProperty(appendProperty(nil, message.PropTransaction, "true"), message.PropProducerGroup, p.options.Group)
-	receipts, b, err := p.sendAndWait(ctx, kind{alone: true, announced: true, sysFlag: message.FlagPrepared, properties: marks}, m)
+	receipts, b, err := p.sendAndWait(ctx, kind{held: true, announced: true, sysFlag: message.FlagPrepared, properties: marks}, m)
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +76,7 @@ func (p *Producer) Begin(ctx context.Context, m Message) (*Transaction, error) {
 		return nil, fmt.Errorf("%s took message %s, but gave it the malformed id %.80q", r.Broker, r.ID, offsetID)
 	}
 	return &Transaction{Receipt: r, producer: p, half: half{
-		id: r.ID, topic: m.Topic, broker: r.Broker, position: strconv.FormatInt(position, 10), queueOffset: strconv.FormatInt(r.Offset, 10),
+		id: r.ID, topic: m.Topic, broker: r.Broker, position: strconv.FormatInt(position, 10), queueOffset: b.answer.Fields.Get("queueOffset"),
 	}}, nil
 }
 
@@ -90,7 +91,7 @@ func (t *Transaction) end(ctx context.Context, d Decision) error {
 		return errDecided
 	}
 	p := t.producer
-	ctx, cancel := p.bound(ctx)
+	ctx, cancel := context.WithDeadline(ctx, p.deadline(ctx, time.Now()))
 	defer cancel()
 	o, err := p.outlet(t.half.topic)
 	if err != nil {
@@ -112,12 +113,4 @@ func (t *Transaction) end(ctx context.Context, d Decision) error {
 			return fmt.Errorf("cannot tell %s how the transaction of message %s ended; if it has not heard, it will call Check: %w", t.half.broker, t.half.id, err)
 		}
 	}
-}
-
-// bound gives a context without a deadline the producer's Timeout.
-func (p *Producer) bound(ctx context.Context) (context.Context, context.CancelFunc) {
-	if _, bounded := ctx.Deadline(); bounded {
-		return context.WithCancel(ctx)
-	}
-	return context.WithTimeout(ctx, p.options.Timeout)
 }

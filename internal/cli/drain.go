@@ -44,7 +44,7 @@ can be read after the undrain.`,
 		}
 		options.Wait = cmp.Or(options.Wait, -1) // to Drain, 0 is its default
 		options.Progress = newProgressDisplay(cmd.ErrOrStderr()).show
-		left, err := client.Drain(ctx, args[0], options)
+		drained, err := client.Drain(ctx, args[0], options)
 		if errors.Is(err, context.Canceled) {
 			return fmt.Errorf("interrupted; drain %s again to go on, or undrain it", args[0])
 		}
@@ -52,10 +52,10 @@ can be read after the undrain.`,
 			return err
 		}
 		out := cmd.OutOrStdout()
-		if len(left) > 0 {
+		if len(drained.Left) > 0 {
 			fmt.Fprintln(out, "Left in its store, for after the undrain:")
 		}
-		for _, text := range left {
+		for _, text := range drained.Left {
 			fmt.Fprintln(out, " ", printable(text))
 		}
 		_, err = fmt.Fprintf(out, "%s is safe to stop. It stays closed until: apogee broker undrain %[1]s\n", args[0])

@@ -179,6 +179,8 @@ func (s *sending) print(out *bufio.Writer, r client.Receipt) {
 	case s.flags.quiet:
 	case s.flags.json:
 		_ = printJSON(out, receiptLine(r), "") // the writer keeps its error for the last flush
+	case r.Offset < 0:
+		fmt.Fprintf(out, "sent %s to %s, to be delivered later in queue %d\n", r.ID, printable(r.Broker), r.Queue)
 	default:
 		fmt.Fprintf(out, "sent %s to %s, queue %d, offset %d\n", r.ID, printable(r.Broker), r.Queue, r.Offset)
 	}

@@ -21,7 +21,9 @@ func TestSendLines(t *testing.T) {
 func TestSendWithADelay(t *testing.T) {
 	useDevCluster(t)
 	sortedOutput(t, sendCommand(), "t", "in two hours", "--delay-level", "18")
-	sortedOutput(t, sendCommand(), "t", "in an hour", "--delay", "1h")
+	if receipt := sortedOutput(t, sendCommand(), "t", "in an hour", "--delay", "1h")[0]; !strings.Contains(receipt, "later") || strings.Contains(receipt, "offset") {
+		t.Errorf("send printed %q", receipt)
+	}
 	sortedOutput(t, sendCommand(), "t", "in a moment", "--delay", "200ms")
 	checkLines(t, sortedOutput(t, consumeCommand(), "t", "--count", "1"), "in a moment\n")
 }

@@ -69,11 +69,11 @@ func (all *drains) start(group string, options admin.DrainOptions) error {
 	all.workers.Go(func() {
 		defer close(d.ended)
 		defer cancel()
-		left, err := all.cluster.Drain(ctx, group, options)
+		drained, err := all.cluster.Drain(ctx, group, options)
 		all.logger.Info("console drain ended", "name", group, "error", err)
 		all.mu.Lock()
 		defer all.mu.Unlock()
-		if d.Running, d.Details, d.Stopped = false, left, errors.Is(err, context.Canceled); err != nil && !d.Stopped {
+		if d.Running, d.Details, d.Stopped = false, drained.Left, errors.Is(err, context.Canceled); err != nil && !d.Stopped {
 			d.Failure = err.Error()
 		}
 	})

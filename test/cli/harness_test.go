@@ -136,7 +136,7 @@ func (c *clients) half(ts *testscript.TestScript, _ bool, args []string) {
 		Group: args[0], Check: func(context.Context, string, client.Message) client.Decision { return client.Undecided },
 	})
 	ts.Check(err)
-	c.keep(ts, args[0], producer.Close)
+	c.keep(ts, args[0], func() { _ = producer.Close() })
 	commit, err := strconv.ParseBool(args[3])
 	ts.Check(err)
 	transaction, err := producer.Begin(context.Background(), client.Message{Topic: args[1], Body: []byte(args[2])})

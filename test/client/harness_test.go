@@ -153,7 +153,7 @@ func (s *scene) createTopic(queues int) {
 func (s *scene) producer(options client.ProducerOptions) *client.Producer {
 	options.Timeout = patience
 	p := must(client.NewProducer(s.config, options))
-	s.Cleanup(p.Close)
+	s.Cleanup(func() { _ = p.Close() })
 	return p
 }
 

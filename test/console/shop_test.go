@@ -39,7 +39,7 @@ func openShop(t *testing.T) shop {
 	s.connection = client.Config{NameServers: s.NameServerAddrs(), MergeRoutes: true, Logger: slog.New(slog.DiscardHandler)}
 	producer, err := client.NewProducer(s.connection, client.ProducerOptions{Timeout: time.Minute})
 	must(t, err)
-	t.Cleanup(producer.Close)
+	t.Cleanup(func() { _ = producer.Close() })
 	var workers sync.WaitGroup
 	t.Cleanup(workers.Wait)
 	ctx := t.Context()

@@ -31,7 +31,7 @@ func (l ourLibrary) config(nameServers []string) client.Config {
 
 func (l ourLibrary) producer(nameServers []string, topic string) producer {
 	p := must(client.NewProducer(l.config(nameServers), client.ProducerOptions{}))(l.t)
-	l.t.Cleanup(p.Close)
+	l.t.Cleanup(func() { _ = p.Close() })
 	return func(body string) (broker string, err error) {
 		receipt, err := p.Send(l.t.Context(), client.Message{Topic: topic, Body: []byte(body)})
 		return receipt.Broker, err

@@ -177,7 +177,7 @@ func (l *load) startOurs() {
 	}
 	producer, err := client.NewProducer(config, client.ProducerOptions{})
 	check(l.t, err)
-	l.t.Cleanup(producer.Close)
+	l.t.Cleanup(func() { _ = producer.Close() })
 	l.repeat("apogee", func(s *history.Send) {
 		m := client.Message{Topic: topic, Body: faults.Body(s.ID, rand.N(1000)), OrderKey: s.ID}
 		if s.Repeats = true; s.Kind == history.Timed {
