@@ -73,7 +73,7 @@ func runAll(ctx context.Context, w workload, opts options, entrants []*entrant) 
 	}
 	rows, order := make([]report.Row, len(w.figures)), slices.Clone(entrants)
 	for run := 0; run < opts.runs && err == nil; run++ {
-		err = takeTurns(ctx, order, opts.duration, func(ctx context.Context, e *entrant) error {
+		err = takeTurns(ctx, order, max(opts.duration, w.lasts), func(ctx context.Context, e *entrant) error {
 			readings, err := e.run(ctx, opts.duration)
 			if err == nil {
 				record(rows, w, e, readings)

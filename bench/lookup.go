@@ -22,7 +22,7 @@ var keyLookup = workload{
 		if err != nil {
 			return trial{}, err
 		}
-		c.topic.UseSmallBodies()
+		c.topic.SetBodySize(load.SmallBody)
 		_, err = c.topic.SendCount(ctx, deepPipeline, s.scaled(10_000_000))
 		return c.delayTrial(c.topic.LookUpFor), err
 	},

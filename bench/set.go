@@ -15,12 +15,13 @@ type set struct {
 // sets is in the order of the table. A new workload is a file and a word here.
 // Those that share stock's servers stand together.
 var sets = []set{
-	{"peers", []workload{send1x1, send1x64, send64x1, pull, javaSend, latency, syncFlush, doubleWrite}},
+	{"peers", []workload{send1x1, send1x64, send64x1, pull, javaSend, latency, manyQueues, syncFlush, doubleWrite}},
 	{"growth", growthWorkloads},
 	{"features", []workload{timedSend, timerLateness, transactions, slaveCost, pendingTimers, keyLookup}},
 	{"footprint", []workload{start, crash}},
 	{"clients", []workload{clientSend, clientSendSync, clientConsume}},
 	{"faults", []workload{clientFaults, failover, handover}},
+	{"long", []workload{soak}},
 }
 
 func allWorkloads() (all []workload) {

@@ -84,7 +84,7 @@ func holdTimers(ctx context.Context, s *site, _ time.Duration) ([]report.Reading
 	if err != nil {
 		return nil, err
 	}
-	c.topic.UseSmallBodies()
+	c.topic.SetBodySize(load.SmallBody)
 	var most report.Reading
 	for range steps {
 		tally, err := c.topic.SendDistant(ctx, deepPipeline, s.scaled(5_000_000/steps))

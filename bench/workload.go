@@ -28,7 +28,9 @@ type workload struct {
 	// apogeeOnly marks a workload whose targets do not depend on stock.
 	apogeeOnly bool
 	// once marks a workload too long and too steady to repeat.
-	once  bool
+	once bool
+	// lasts is the length of a run that does not go by -duration.
+	lasts time.Duration
 	setUp setUp
 	// rival is a second set-up that takes turns with the first. The figures then come
 	// in thirds: those of the first, those of the second, and each of the second over

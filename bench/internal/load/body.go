@@ -14,19 +14,21 @@ const (
 	bodySize = 1024
 	// SmallBody is for workloads that need millions of messages.
 	SmallBody = 32
-	idSize    = 8
+	// LargestBody is the most that a broker takes by default.
+	LargestBody = 4 << 20
+	idSize      = 8
 	// noiseSpan is prime, so that stretches repeat only after a million ids.
 	noiseSpan = 1_048_573
 )
 
 var noise = func() []byte {
-	random := make([]byte, noiseSpan+bodySize)
+	random := make([]byte, noiseSpan+LargestBody)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(random) // never fails
 	return random
 }()
 
 // Noise returns the bytes that bodies are cut from, for clients in other languages.
-func Noise() []byte { return slices.Clone(noise) }
+func Noise() []byte { return slices.Clone(noise[:noiseSpan+bodySize]) }
 
 func noiseOf(id uint64, size int) []byte { return noise[id*bodySize%noiseSpan:][:size-idSize] }
 

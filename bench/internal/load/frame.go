@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/message"
@@ -33,6 +34,7 @@ func (f form) hides() bool { return f.transactional || !f.due.IsZero() }
 type sendFrame struct {
 	header   []byte
 	keyAt    int
+	queue    []byte // the digits in header, as many as the last queue needs
 	bodySize int
 	form     form
 }
@@ -50,13 +52,23 @@ func (t *Topic) newSendFrame(queue int, opaque int32, f form) sendFrame {
 	if !f.due.IsZero() {
 		properties = properties.Add(message.PropTimerDeliverMs, strconv.AppendInt(nil, f.due.UnixMilli(), 10))
 	}
+	queueMark := strings.Repeat("@", len(strconv.Itoa(t.queues-1)))
 	req := wire.NewRequest(wire.SendV2,
-		"a", group, "b", t.name, "c", wire.TemplateTopic, "d", "4", "e", strconv.Itoa(queue), "f", strconv.Itoa(sysFlag),
+		"a", group, "b", t.name, "c", wire.TemplateTopic, "d", "4", "e", queueMark, "f", strconv.Itoa(sysFlag),
 		"g", strconv.FormatInt(time.Now().UnixMilli(), 10), "h", "0", "i", string(properties),
 		"j", "0", "k", "false", "m", "false")
 	req.Opaque = opaque
 	header := req.AppendHeader(nil, t.bodySize)
-	return sendFrame{header, bytes.Index(header, []byte(keyMark)), t.bodySize, f}
+	digits := header[bytes.Index(header, []byte(queueMark)):][:len(queueMark)]
+	frame := sendFrame{header, bytes.Index(header, []byte(keyMark)), digits, t.bodySize, f}
+	frame.setQueue(queue)
+	return frame
+}
+
+func (f sendFrame) setQueue(queue int) {
+	for i := len(f.queue) - 1; i >= 0; i-- {
+		f.queue[i], queue = '0'+byte(queue%10), queue/10
+	}
 }
 
 func (f sendFrame) appendWith(dst []byte, id uint64) []byte {

@@ -4,33 +4,44 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"io"
 	"net"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
-// maxReply holds a pull's 32 messages several times over.
-const maxReply = 256 << 10
+// linkBuffer holds a pull's 32 messages several times over.
+const linkBuffer = 256 << 10
 
 // A link is a connection whose user reads it directly. That saves the copy and
 // the goroutine switch that remoting.Conn spends on each reply.
 type link struct {
 	net.Conn
 	in    *bufio.Reader
+	large []byte // the last frame that did not fit in's buffer
 	reply wire.Command
+}
+
+func dial(ctx context.Context, addr string, buffer int) (*link, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	return &link{Conn: conn, in: bufio.NewReaderSize(conn, buffer)}, nil
 }
 
 // withLink runs use on a new connection, which ctx can cut.
 func withLink(ctx context.Context, addr string, use func(*link) error) error {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	l, err := dial(ctx, addr, linkBuffer)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	err = use(&link{Conn: conn, in: bufio.NewReaderSize(conn, maxReply)})
+	defer l.Close()
+	defer context.AfterFunc(ctx, func() { l.Close() })()
+	err = use(l)
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -59,11 +70,10 @@ func onLinks(ctx context.Context, addr string, n int, work func(l *link, index i
 
 // read returns the next reply, which is valid until the next read.
 func (l *link) read() (*wire.Command, error) {
-	frame, err := l.peekFrame()
+	frame, err := l.nextFrame()
 	if err != nil {
 		return nil, fmt.Errorf("read a reply from %s: %w", l.RemoteAddr(), err)
 	}
-	_, _ = l.in.Discard(len(frame)) // cannot fail: the bytes are buffered
 	return &l.reply, l.reply.Decode(frame)
 }
 
@@ -79,7 +89,7 @@ func (l *link) call(req *wire.Command) (*wire.Command, error) {
 	return reply, reply.Err()
 }
 
-func (l *link) peekFrame() ([]byte, error) {
+func (l *link) nextFrame() ([]byte, error) {
 	prefix, err := l.in.Peek(wire.PrefixSize)
 	if err != nil {
 		return nil, err
@@ -88,7 +98,14 @@ func (l *link) peekFrame() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l.in.Peek(size)
+	if size > l.in.Size() {
+		l.large = slices.Grow(l.large[:0], size)[:size]
+		_, err := io.ReadFull(l.in, l.large)
+		return l.large, err
+	}
+	frame, err := l.in.Peek(size)
+	_, _ = l.in.Discard(len(frame)) // cannot fail: the bytes are buffered
+	return frame, err
 }
 
 // drained reports whether the next read would go to the socket.

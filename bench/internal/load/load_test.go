@@ -128,7 +128,7 @@ func TestRelayTimesEveryAcknowledgedMessage(t *testing.T) {
 
 func TestVerifyFindsAMessageThatWasDeliveredInPlaceOfAnother(t *testing.T) {
 	broker, topic := serve(t, wire.SystemBusy)
-	topic.UseSmallBodies()
+	topic.SetBodySize(SmallBody)
 	_, err := topic.SendDistant(t.Context(), Shape{Connections: 1, InFlight: 8}, 30) // this broker delivers at once
 	wantError(t, err, "")
 	broker.mu.Lock()

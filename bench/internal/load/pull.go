@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -17,8 +18,10 @@ type cursor struct {
 	queue  int
 	offset int64
 	wait   time.Duration // how long the broker may park a pull
-	tally  Tally
-	out    []byte
+	// group, if set, has had a heartbeat. Pulls then commit, and go by its subscription.
+	group string
+	tally Tally
+	out   []byte
 }
 
 // PullFor reads each queue on its own connection for d, from the beginning
@@ -47,14 +50,17 @@ func (c *cursor) pull(found func(Ack) error) error {
 }
 
 func (c *cursor) ask() error {
-	flags := wire.PullHasSubscription
+	flags, commit := wire.PullHasSubscription, int64(0)
+	if c.group != "" {
+		flags, commit = wire.PullCommits, c.offset
+	}
 	if c.wait > 0 {
 		flags |= wire.PullMayWait
 	}
 	c.out = wire.NewRequest(wire.Pull,
-		"consumerGroup", group, "topic", c.topic.name, "queueId", strconv.Itoa(c.queue),
+		"consumerGroup", cmp.Or(c.group, group), "topic", c.topic.name, "queueId", strconv.Itoa(c.queue),
 		"queueOffset", strconv.FormatInt(c.offset, 10), "maxMsgNums", "32", "sysFlag", strconv.Itoa(flags),
-		"commitOffset", "0", "suspendTimeoutMillis", strconv.FormatInt(c.wait.Milliseconds(), 10),
+		"commitOffset", strconv.FormatInt(commit, 10), "suspendTimeoutMillis", strconv.FormatInt(c.wait.Milliseconds(), 10),
 		"subscription", "*", "subVersion", "0", "expressionType", "TAG").AppendFrame(c.out[:0])
 	_, err := c.link.Write(c.out)
 	return err
@@ -65,6 +71,10 @@ func (c *cursor) take(found func(Ack) error) error {
 	if err != nil {
 		return err
 	}
+	return c.accept(reply, found)
+}
+
+func (c *cursor) accept(reply *wire.Command, found func(Ack) error) (err error) {
 	switch reply.Code {
 	case wire.Success:
 		err = c.advance(reply.Body, found)

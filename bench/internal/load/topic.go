@@ -44,8 +44,8 @@ func NewTopic(brokerAddr, name string, queues int) *Topic {
 	return &Topic{ledger: ledger{ids: make([][]uint64, queues)}, broker: brokerAddr, name: name, queues: queues, bodySize: bodySize}
 }
 
-// UseSmallBodies must be called before the first send.
-func (t *Topic) UseSmallBodies() { t.bodySize = SmallBody }
+// SetBodySize must be called before the first send.
+func (t *Topic) SetBodySize(size int) { t.bodySize = size }
 
 // Create creates the topic. Without it the first send does, with few queues.
 func (t *Topic) Create(ctx context.Context) error {

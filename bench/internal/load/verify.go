@@ -13,6 +13,9 @@ import (
 // stock builds its queues behind its log, and takes its time over a burst of timers.
 const indexLag = 90 * time.Second
 
+// maxVerifiers bounds the connections that read back.
+const maxVerifiers = 16
+
 // Verify checks that every acknowledged message is where the broker said, with
 // the body that was sent, and that the queues hold nothing else.
 func (t *Topic) Verify(ctx context.Context) error { return t.verifyAt(ctx, t.broker) }
@@ -20,12 +23,14 @@ func (t *Topic) Verify(ctx context.Context) error { return t.verifyAt(ctx, t.bro
 func (t *Topic) verifyAt(ctx context.Context, addr string) error {
 	ends, err := t.awaitEnds(ctx, addr)
 	if err == nil {
-		_, err = onLinks(ctx, addr, t.queues, func(l *link, queue int) (_ Tally, err error) {
-			c := cursor{link: l, topic: t, queue: queue}
-			for err == nil && c.offset < ends[queue] {
-				err = c.pull(t.checkFound)
+		_, err = onLinks(ctx, addr, min(t.queues, maxVerifiers), func(l *link, first int) (_ Tally, err error) {
+			for queue := first; queue < t.queues; queue += maxVerifiers {
+				c := cursor{link: l, topic: t, queue: queue}
+				for err == nil && c.offset < ends[queue] {
+					err = c.pull(t.checkFound)
+				}
 			}
-			return c.tally, err
+			return Tally{}, err
 		})
 	}
 	if err == nil {
