@@ -15,10 +15,8 @@ import (
 )
 
 const (
-	// askInterval is how often a replica without a master asks the name servers, and
-	// askTimeout bounds what a frozen one adds to that.
+	// askInterval is how often a replica without a master asks the name servers.
 	askInterval = time.Second
-	askTimeout  = time.Second
 	// provisionalIDs are those under which replicas register until they have their own.
 	provisionalIDs = 1 << 30
 
@@ -90,8 +88,6 @@ func (e *elected) run() error {
 }
 
 func (e *elected) askNameServers(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
 	group := e.Group(ctx)
 	e.envoy.note(func(own *ownFacts) { own.announced = wire.LogReport{StoreID: group.StoreID, Epoch: group.Epoch} })
 }

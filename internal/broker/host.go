@@ -210,6 +210,9 @@ func (h *host) Reopen(why string, change func(*store.Store) error) error {
 }
 
 func (h *host) Group(ctx context.Context) replica.Group {
+	const askTimeout = time.Second // bounds what a frozen name server costs
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
 	view := h.registrar.Load().Group(ctx)
 	group := replica.Group{StoreID: view.StoreID, Epoch: view.Epoch, Position: view.Position, HadSlaves: view.HadSlaves}
 	for _, r := range view.Replicas {

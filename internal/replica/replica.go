@@ -46,7 +46,7 @@ type Host interface {
 	// Reopen stops serving, runs change, closes the store and opens it again. It
 	// returns change's error; if the store does not open, it ends the replica's context.
 	Reopen(why string, change func(*store.Store) error) error
-	// Group asks the name servers about this group.
+	// Group asks the name servers about this group, and gives up on a frozen one.
 	Group(context.Context) Group
 	// Waiting says why the replica cannot do its part yet.
 	Waiting(problem string)

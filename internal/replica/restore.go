@@ -14,9 +14,7 @@ const (
 	// rivalWait is how long another master may stay registered before we give way. A
 	// hung one leaves the routes sooner.
 	rivalWait = 6 * time.Second
-	// askTimeout bounds what a frozen name server adds to a start.
-	askTimeout = time.Second
-	mendWait   = 2 * time.Second
+	mendWait  = 2 * time.Second
 )
 
 var errRestoring = errors.New("it is comparing its log with its slaves' before it leads")
@@ -65,9 +63,7 @@ func (m *Master) Restore(ctx context.Context) (Restored, error) {
 
 func (m *Master) awaitVacancy(ctx context.Context) (Group, error) {
 	for deadline := time.Now().Add(rivalWait); ; {
-		asking, cancel := context.WithTimeout(ctx, askTimeout)
-		group := m.host.Group(asking)
-		cancel()
+		group := m.host.Group(ctx)
 		if group.Master == "" {
 			return group, context.Cause(ctx)
 		}

@@ -65,7 +65,7 @@ func (s *Slave) Run(ctx context.Context) {
 			s.host.Waiting(err.Error())
 			// Without a controller, whoever leads next keeps the tail that no master has
 			// committed, so consumers who have nowhere else to go may have it.
-			if s.config.Run == nil && !s.ask(ctx).MasterServes {
+			if s.config.Run == nil && !s.host.Group(ctx).MasterServes {
 				s.host.Store().SetQuorum(store.Quorum{})
 			}
 		}
@@ -114,16 +114,10 @@ func (s *Slave) visit(ctx context.Context) (soon bool, err error) {
 	return errors.Is(err, errRelink), fmt.Errorf("no link to the master at %s: %w", s.master, err)
 }
 
-func (s *Slave) ask(ctx context.Context) Group {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	return s.host.Group(ctx)
-}
-
 func (s *Slave) dial(ctx context.Context) (*link, error) {
 	if s.config.MasterAddress == "" {
 		// With the name servers down, the last address is the best guess.
-		s.master = cmp.Or(s.ask(ctx).MasterReplication, s.master)
+		s.master = cmp.Or(s.host.Group(ctx).MasterReplication, s.master)
 	}
 	bounded, cancel := context.WithTimeout(ctx, linkTimeout/2)
 	defer cancel()
