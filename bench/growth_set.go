@@ -15,7 +15,7 @@ const (
 )
 
 // growthWorkloads measure Apogee at a usual size and at ten times it.
-var growthWorkloads = []workload{queueGrowth, connectionGrowth, groupGrowth}
+var growthWorkloads = []workload{queueGrowth, connectionGrowth, groupGrowth, backlogGrowth, routeGrowth, bodySizes}
 
 // A sizedSetUp is a setUp for any size, to which -scale has not been applied.
 type sizedSetUp func(ctx context.Context, s *site, size int) (trial, error)

@@ -48,7 +48,7 @@ func (t *Topic) Gather(ctx context.Context, crowd Crowd) (*Audience, error) {
 }
 
 func (a *Audience) seat(crowd Crowd, queue int, offset int64) error {
-	conn, err := dial(a.over, a.topic.broker, listenerBuffer)
+	conn, err := dial(a.over, a.topic.broker, smallBuffer)
 	if err != nil {
 		return err
 	}

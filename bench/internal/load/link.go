@@ -13,8 +13,12 @@ import (
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
-// linkBuffer holds a pull's 32 messages several times over.
-const linkBuffer = 256 << 10
+const (
+	// linkBuffer holds a pull's 32 messages several times over.
+	linkBuffer = 256 << 10
+	// smallBuffer holds one message, for links that come in thousands.
+	smallBuffer = 4 << 10
+)
 
 // A link is a connection whose user reads it directly. That saves the copy and
 // the goroutine switch that remoting.Conn spends on each reply.
@@ -77,9 +81,13 @@ func (l *link) read() (*wire.Command, error) {
 	return &l.reply, l.reply.Decode(frame)
 }
 
-// Call makes one request, which must succeed.
+// call makes one request, which must succeed.
 func (l *link) call(req *wire.Command) (*wire.Command, error) {
-	if _, err := l.Write(req.AppendFrame(nil)); err != nil {
+	return l.exchange(req.AppendFrame(nil))
+}
+
+func (l *link) exchange(frame []byte) (*wire.Command, error) {
+	if _, err := l.Write(frame); err != nil {
 		return nil, err
 	}
 	reply, err := l.read()

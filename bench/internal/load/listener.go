@@ -9,12 +9,10 @@ import (
 )
 
 const (
-	// listenerBuffer holds one message, since there may be ten thousand listeners.
-	listenerBuffer = 4 << 10
 	// choresEvery is how many pulls a member makes for each heartbeat and commit.
 	choresEvery = 4
-	// choreOpaque tells the replies to those from a pull's.
-	choreOpaque = 1
+	// choreOpaque tells the replies to those from a pull's, which has its queue.
+	choreOpaque = -1
 )
 
 // A listener keeps a pull parked on one queue.

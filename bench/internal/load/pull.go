@@ -40,6 +40,35 @@ func (t *Topic) PullFor(ctx context.Context, d time.Duration) (Tally, error) {
 	})
 }
 
+// CatchUp reads all that has been acknowledged as one consumer does: on one
+// connection, with a pull under way for each queue.
+func (t *Topic) CatchUp(ctx context.Context) (tally Tally, err error) {
+	cursors, ends := make([]cursor, t.queues), make([]int64, t.queues)
+	err = withLink(ctx, t.broker, func(l *link) (err error) {
+		for queue := 0; queue < t.queues && err == nil; queue++ {
+			cursors[queue], ends[queue] = cursor{link: l, topic: t, queue: queue}, t.end(queue)
+			err = cursors[queue].ask()
+		}
+		for behind := t.queues; behind > 0 && err == nil; {
+			reply, failure := l.read()
+			if failure != nil {
+				return failure
+			}
+			c := &cursors[reply.Opaque]
+			if err = c.accept(reply, func(Ack) error { return nil }); c.offset >= ends[c.queue] {
+				behind--
+			} else if err == nil {
+				err = c.ask()
+			}
+		}
+		return err
+	})
+	for _, c := range cursors {
+		tally.add(c.tally)
+	}
+	return tally, err
+}
+
 // pull makes one request, and calls found with each message of the reply once
 // it has checked the message's place and body.
 func (c *cursor) pull(found func(Ack) error) error {
@@ -57,11 +86,13 @@ func (c *cursor) ask() error {
 	if c.wait > 0 {
 		flags |= wire.PullMayWait
 	}
-	c.out = wire.NewRequest(wire.Pull,
+	req := wire.NewRequest(wire.Pull,
 		"consumerGroup", cmp.Or(c.group, group), "topic", c.topic.name, "queueId", strconv.Itoa(c.queue),
 		"queueOffset", strconv.FormatInt(c.offset, 10), "maxMsgNums", "32", "sysFlag", strconv.Itoa(flags),
 		"commitOffset", strconv.FormatInt(commit, 10), "suspendTimeoutMillis", strconv.FormatInt(c.wait.Milliseconds(), 10),
-		"subscription", "*", "subVersion", "0", "expressionType", "TAG").AppendFrame(c.out[:0])
+		"subscription", "*", "subVersion", "0", "expressionType", "TAG")
+	req.Opaque = int32(c.queue)
+	c.out = req.AppendFrame(c.out[:0])
 	_, err := c.link.Write(c.out)
 	return err
 }

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
 // pullWait is what the stock push consumer asks for.
@@ -16,10 +14,10 @@ const pullWait = 15 * time.Second
 
 // A relay is one run of messages from a steady sender to parked pulls.
 type relay struct {
+	*schedule
 	topic    *Topic
 	firstID  uint64
 	delay    time.Duration // of timed messages; 0 for plain ones
-	sent     []time.Time   // or due, by id − firstID
 	arrivals chan arrival
 }
 
@@ -46,8 +44,8 @@ func (t *Topic) relay(ctx context.Context, interval, d, delay time.Duration) ([]
 	if err != nil {
 		return nil, Tally{}, err
 	}
-	count := max(int(d/interval), 1)
-	r := relay{t, t.lastID.Add(uint64(count)) - uint64(count) + 1, delay, make([]time.Time, count), make(chan arrival, count)}
+	s := newSchedule(interval, d)
+	r := relay{s, t, t.takeIDs(len(s.sent)), delay, make(chan arrival, len(s.sent))}
 
 	ctx, stop := context.WithCancelCause(ctx)
 	var pullers sync.WaitGroup
@@ -67,7 +65,7 @@ func (t *Topic) relay(ctx context.Context, interval, d, delay time.Duration) ([]
 		}
 	}
 
-	tally, err := onLinks(ctx, t.broker, 1, func(l *link, _ int) (Tally, error) { return r.send(l, interval) })
+	tally, err := t.sendOn(ctx, s, r.firstID, r.formOf)
 	if err != nil {
 		return nil, tally, err
 	}
@@ -99,43 +97,11 @@ func (r relay) follow(l *link, queue int, offset int64, parked chan<- struct{}) 
 	return err
 }
 
-func (r relay) send(l *link, interval time.Duration) (tally Tally, err error) {
-	var halves errgroup.Group
-	began := time.Now()
-	turn := func(i int) time.Time { return began.Add(time.Duration(i) * interval) }
-	formOf := func(i int) (f form) {
-		if r.delay > 0 {
-			f.due = turn(i).Add(r.delay).Truncate(time.Millisecond)
-		}
-		return f
+func (r relay) formOf(i int) (f form) {
+	if r.delay > 0 {
+		f.due = r.turn(i).Add(r.delay).Truncate(time.Millisecond)
 	}
-	halves.Go(func() error {
-		var out []byte
-		for i := range r.sent {
-			out = r.topic.newSendFrame(i%r.topic.queues, int32(i), formOf(i)).appendWith(out[:0], r.firstID+uint64(i))
-			time.Sleep(time.Until(turn(i)))
-			r.sent[i] = cmp.Or(formOf(i).due, time.Now())
-			if _, err := l.Write(out); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	halves.Go(func() error {
-		for range r.sent {
-			reply, err := l.read()
-			if err != nil {
-				return err
-			}
-			ack := Ack{ID: r.firstID + uint64(reply.Opaque), Queue: int(reply.Opaque) % r.topic.queues}
-			if err := r.topic.settle(ack, formOf(int(reply.Opaque)), reply, &tally); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	err = halves.Wait()
-	return tally, err
+	return f
 }
 
 func (r relay) collect(ctx context.Context, count int) ([]time.Duration, error) {
@@ -143,7 +109,8 @@ func (r relay) collect(ctx context.Context, count int) ([]time.Duration, error) 
 	for i := range delays {
 		select {
 		case a := <-r.arrivals:
-			delays[i] = a.at.Sub(r.sent[a.id-r.firstID])
+			n := int(a.id - r.firstID)
+			delays[i] = a.at.Sub(cmp.Or(r.formOf(n).due, r.sent[n]))
 		case <-ctx.Done():
 			return nil, fmt.Errorf("%d of %d acknowledged messages reached a pull: %w", i, count, context.Cause(ctx))
 		}

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/apogee-mq/apogee/bench/internal/load"
+	"github.com/apogee-mq/apogee/bench/internal/report"
+	"github.com/apogee-mq/apogee/internal/bytesize"
+)
+
+var bodies = []int{128, 4 << 10, 128 << 10, load.LargestBody}
+
+var bodySizes = workload{name: "bodies", figures: bodyFigures(), cold: true, apogeeOnly: true, setUp: fromScratch(sendEachSize)}
+
+func bodyFigures() (figures []report.Figure) {
+	for _, size := range bodies {
+		of := strings.Replace(bytesize.Format(int64(size)), ".0", "", 1) + " bodies"
+		figures = append(figures,
+			report.Figure{Title: "Send " + of, Unit: "a second"},
+			report.Figure{Title: "Send " + of + ", by volume", Unit: "MiB/s"},
+			report.Figure{Title: "Broker CPU per KiB sent in " + of, Unit: "µs", LowerIsBetter: true},
+			report.Figure{Title: "Pull " + of + ", by volume", Unit: "MiB/s"})
+	}
+	return figures
+}
+
+// sendEachSize sends a fixed amount of each, since large bodies would soon fill the disk.
+func sendEachSize(ctx context.Context, s *site, d time.Duration) (readings []report.Reading, err error) {
+	const mostMessages, mostBytes, mostInFlight = 500_000, gib, 16 * mib
+	for _, size := range bodies {
+		c, err := s.startCluster(ctx, nil)
+		if err != nil {
+			return nil, err
+		}
+		c.topic.SetBodySize(size)
+		shape := load.Shape{Connections: 1, InFlight: min(pipelined.InFlight, mostInFlight/size)}
+		count := max(s.scaled(min(mostMessages, mostBytes/size)), topicQueues)
+		sends, err := meter(c.broker, func() (load.Tally, error) { return c.topic.SendCount(ctx, shape, count) })
+		if err == nil {
+			err = c.topic.Verify(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+		pulls, err := meter(c.broker, func() (load.Tally, error) { return c.topic.PullFor(ctx, d/3) })
+		if err == nil {
+			err = s.close()
+		}
+		if err != nil {
+			return nil, err
+		}
+		perSecond := sends
+		perSecond.Value *= 1000
+		readings = append(readings, perSecond, volume(sends, size), report.Reading{Value: sends.CPUMicros * 1024 / float64(size)}, volume(pulls, size))
+	}
+	return readings, nil
+}
+
+// volume turns a reading of meter into MiB of bodies a second.
+func volume(rate report.Reading, bodySize int) report.Reading {
+	rate.Value *= 1000 * float64(bodySize) / mib
+	return rate
+}

@@ -1,0 +1,94 @@
+package load
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/apogee-mq/apogee/internal/wire"
+)
+
+// A schedule is requests that go out at a steady rate, whether or not earlier ones
+// have been answered. The opaque of each is its number.
+type schedule struct {
+	began          time.Time
+	interval       time.Duration
+	sent, answered []time.Time
+}
+
+func newSchedule(interval, d time.Duration) *schedule {
+	count := max(int(d/interval), 1)
+	return &schedule{interval: interval, sent: make([]time.Time, count), answered: make([]time.Time, count)}
+}
+
+func (s *schedule) turn(i int) time.Time { return s.began.Add(time.Duration(i) * s.interval) }
+
+// run makes the requests on a new connection, and gives each reply to take.
+func (s *schedule) run(ctx context.Context, addr string, appendRequest func(dst []byte, i int) []byte, take func(*wire.Command) error) error {
+	halves, ctx := errgroup.WithContext(ctx)
+	return withLink(ctx, addr, func(l *link) error {
+		s.began = time.Now()
+		halves.Go(func() (err error) {
+			var out []byte
+			for i := 0; i < len(s.sent) && err == nil; i++ {
+				out = appendRequest(out[:0], i)
+				time.Sleep(time.Until(s.turn(i)))
+				s.sent[i] = time.Now()
+				_, err = l.Write(out)
+			}
+			return err
+		})
+		halves.Go(func() error { return s.collect(l, take) })
+		return halves.Wait()
+	})
+}
+
+func (s *schedule) collect(l *link, take func(*wire.Command) error) error {
+	for range s.answered {
+		reply, err := l.read()
+		if err != nil {
+			return err
+		}
+		if reply.Opaque < 0 || int(reply.Opaque) >= len(s.answered) {
+			return fmt.Errorf("got a reply with opaque %d, which no request has", reply.Opaque)
+		}
+		s.answered[reply.Opaque] = time.Now()
+		if err := take(reply); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// delays returns how long each request took, from its write to the read of its reply.
+func (s *schedule) delays() []time.Duration {
+	delays := make([]time.Duration, len(s.sent))
+	for i := range delays {
+		delays[i] = s.answered[i].Sub(s.sent[i])
+	}
+	return delays
+}
+
+// SendSteadily sends a message every interval for d, and returns how long each
+// took to be answered.
+func (t *Topic) SendSteadily(ctx context.Context, interval, d time.Duration) ([]time.Duration, Tally, error) {
+	s := newSchedule(interval, d)
+	tally, err := t.sendOn(ctx, s, t.takeIDs(len(s.sent)), func(int) form { return form{} })
+	return s.delays(), tally, err
+}
+
+func (t *Topic) takeIDs(count int) (first uint64) {
+	return t.lastID.Add(uint64(count)) - uint64(count) + 1
+}
+
+func (t *Topic) sendOn(ctx context.Context, s *schedule, firstID uint64, formOf func(i int) form) (tally Tally, err error) {
+	err = s.run(ctx, t.broker, func(dst []byte, i int) []byte {
+		return t.newSendFrame(i%t.queues, int32(i), formOf(i)).appendWith(dst, firstID+uint64(i))
+	}, func(reply *wire.Command) error {
+		i := int(reply.Opaque)
+		return t.settle(Ack{ID: firstID + uint64(i), Queue: i % t.queues}, formOf(i), reply, &tally)
+	})
+	return tally, err
+}
