@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/broker/stats"
+	"github.com/apogee-mq/apogee/internal/bytesize"
 	"github.com/apogee-mq/apogee/internal/disk"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
@@ -96,7 +97,7 @@ func (h runtimeAdmin) addStorage(f figures) error {
 	log, progress := h.data.store.Summary(), h.data.store.Progress()
 	f.integer("commitLogMinOffset", log.Start)
 	f.integer("commitLogMaxOffset", log.End)
-	f["remainHowManyDataToFlush"] = byteCount(max(progress.Written-progress.Durable, 0))
+	f["remainHowManyDataToFlush"] = bytesize.Format(max(progress.Written-progress.Durable, 0))
 	pending, _ := h.data.schedule.Backlog()
 	f.integer("timerCongestNum", pending)
 
@@ -109,21 +110,9 @@ func (h runtimeAdmin) addStorage(f figures) error {
 		}
 		f.ratio(volume[0], usage.Used, usage.Used+usage.Free)
 	}
-	f["commitLogDirCapacity"] = fmt.Sprintf("Total : %s, Free : %s.", byteCount(usage.Used+usage.Free), byteCount(usage.Free))
+	f["commitLogDirCapacity"] = fmt.Sprintf("Total : %s, Free : %s.", bytesize.Format(usage.Used+usage.Free), bytesize.Format(usage.Free))
 
 	earliest, err := h.oldest.storeTime(h.ctx, log.Start)
 	f.integer("earliestMessageTimeStamp", cmp.Or(earliest, time.Now().UnixMilli())) // tools show its age
 	return cmp.Or(interrupted(h.ctx), err)
-}
-
-// byteCount writes "512 B" or "1.5 GiB".
-func byteCount(n int64) string {
-	if n < 1024 {
-		return fmt.Sprintf("%d B", n)
-	}
-	size, unit := float64(n)/1024, 0
-	for ; size >= 1024; unit++ {
-		size /= 1024
-	}
-	return fmt.Sprintf("%.1f %ciB", size, "KMGTPE"[unit])
 }

@@ -60,7 +60,7 @@ func (b *Broker) AwaitRegistration(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(b.host.ctx, func() { cancel(context.Cause(b.host.ctx)) })()
-	if !b.host.awaitState(ctx, wire.Leading, wire.Following, wire.Detached) {
+	if !b.host.stage.await(ctx, wire.Leading, wire.Following, wire.Detached) {
 		return context.Cause(ctx)
 	}
 	return b.host.registrar.Load().Await(ctx)
@@ -68,9 +68,6 @@ func (b *Broker) AwaitRegistration(ctx context.Context) error {
 
 // Status describes the broker.
 func (b *Broker) Status() wire.BrokerStatus { return b.host.status() }
-
-// SetNameServers replaces the list of name servers.
-func (b *Broker) SetNameServers(list []string) { b.host.registrar.Load().SetNameServers(list) }
 
 // Failed is closed when the broker cannot go on. Close says why.
 func (b *Broker) Failed() <-chan struct{} { return b.ended }

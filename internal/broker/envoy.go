@@ -162,11 +162,11 @@ func (e *envoy) hear(a wire.Assignment, asked time.Time) {
 	// Here and now, since the part that ends may be stuck on its disk.
 	switch {
 	case next.leads:
-		e.host.steerTo(here)
+		e.host.stage.steer(e.host.forwarder, here)
 	case next.master.Address != "":
-		e.host.steerTo(&destination{next.master.Address, next.epoch})
+		e.host.stage.steer(e.host.forwarder, &destination{next.master.Address, next.epoch})
 	default:
-		e.host.steerTo(nil)
+		e.host.stage.steer(e.host.forwarder, nil)
 	}
 	e.end(replica.ErrDeposed)
 }

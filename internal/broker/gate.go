@@ -15,7 +15,11 @@ const briefRecovery = 1500 * time.Millisecond
 // gate is a connection as the host sees it. It passes each request to the master, or to
 // the service of the moment, so that a connection outlasts a change of role.
 type gate struct {
-	host    *host
+	stage     *stage
+	forwarder *forwarder // nil on a fixed master
+	// answerItself reports whether a request needs no open store, and serves it if so.
+	answerItself func(*remoting.Conn, *wire.Command) bool
+
 	conn    *remoting.Conn
 	session *session // nil until it has been served
 	inside  bool     // admitted, until the end of this run of requests
@@ -26,19 +30,21 @@ type gate struct {
 	answered <-chan struct{}
 }
 
-func (h *host) gate(conn *remoting.Conn) remoting.Session { return &gate{host: h, conn: conn} }
+func (h *host) gate(conn *remoting.Conn) remoting.Session {
+	return &gate{stage: h.stage, forwarder: h.forwarder, answerItself: h.answerItself, conn: conn}
+}
 
 func (g *gate) Handle(req *wire.Command) {
-	if g.host.answerItself(g.conn, req) || g.pass(req) {
+	if g.answerItself(g.conn, req) || g.pass(req) {
 		return
 	}
 	for {
-		changed := g.host.standing().changed // before the try, so that no news is missed
+		changed := g.stage.changed() // before the try, so that no news is missed
 		if g.pass(req) {
 			return
 		}
-		g.Drained()              // what is held back must not wait too
-		now := g.host.standing() // after it, so that it tells what stood in the way
+		g.Drained()               // what is held back must not wait too
+		now := g.stage.standing() // after it, so that it tells what stood in the way
 		since := now.since
 		if req.IsForwarded() && now.state != wire.Recovering { // its election may be on the way here
 			if g.expecting.IsZero() {
@@ -59,8 +65,7 @@ func (g *gate) Handle(req *wire.Command) {
 
 // pass reports whether the request has been dealt with.
 func (g *gate) pass(req *wire.Command) bool {
-	h := g.host
-	if h.forwarder != nil && g.forward(req) {
+	if g.forwarder != nil && g.forward(req) {
 		return true
 	}
 	if !g.inside && !g.enter() {
@@ -68,7 +73,7 @@ func (g *gate) pass(req *wire.Command) bool {
 	}
 	// The role may have changed on the way in, so it is that of the service that counts.
 	if !g.session.shared.leading {
-		if req.IsForwarded() || h.forwarder != nil && h.forwarder.masterFor(req) != nil {
+		if req.IsForwarded() || g.forwarder != nil && g.forwarder.masterFor(req) != nil {
 			return false
 		}
 	} else if req.IsForwarded() {
@@ -81,7 +86,7 @@ func (g *gate) pass(req *wire.Command) bool {
 // forward reports whether a request is the master's to answer, and passes it on if so. A send
 // that takes another way than the last waits for that one's answer, or it could overtake it.
 func (g *gate) forward(req *wire.Command) bool {
-	f := g.host.forwarder
+	f := g.forwarder
 	master := f.destinationOf(req)
 	if g.sentTo != nil && g.sentTo != master && slices.Contains(forwardedSends, req.Code) {
 		g.Drained()
@@ -105,7 +110,7 @@ func (g *gate) enter() bool {
 	if g.inside = g.session != nil && g.session.shared.admit(); g.inside {
 		return true
 	}
-	all := g.host.serving.Load()
+	all := g.stage.serving.Load()
 	if all == nil || !all.admit() {
 		return false
 	}

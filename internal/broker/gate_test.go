@@ -46,11 +46,11 @@ func TestRequestsForTheMasterWaitWhileAnElectedSlaveTakesOver(t *testing.T) {
 		}
 	}
 	for _, code := range []wire.Code{wire.SendV2, wire.SendBack} {
-		h := &host{forwarder: newForwarder(new(net.Dialer)), now: standing{state: wire.Following, changed: make(chan struct{})}}
+		h := &host{forwarder: newForwarder(new(net.Dialer)), stage: &stage{now: standing{state: wire.Following}}}
 		slave := service(false)
-		h.serving.Store(slave)
+		h.stage.serving.Store(slave)
 		h.forwarder.linked.Store(&destination{"127.0.0.1:1", 1}) // the old master's link outlasts the news
-		h.steerTo(here)
+		h.stage.steer(h.forwarder, here)
 		held := make(chan struct{}, 1)
 		address := serve(t, func(conn *remoting.Conn) remoting.Session {
 			g := h.gate(conn)
@@ -82,8 +82,8 @@ func TestRequestsForTheMasterWaitWhileAnElectedSlaveTakesOver(t *testing.T) {
 		slave.door.Lock()
 		slave.retired = true
 		slave.door.Unlock()
-		h.serving.Store(service(true))
-		h.wakeGates()
+		h.stage.serving.Store(service(true))
+		h.stage.set(wire.Leading, "", nil)
 		expect(response, "true")
 	}
 }

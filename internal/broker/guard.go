@@ -41,7 +41,7 @@ func (h *host) screen(conn *remoting.Conn) func(*wire.Command) error {
 	})
 	return func(req *wire.Command) error {
 		err := screen.Check(req)
-		if err == nil || h.standing().state != wire.Recovering {
+		if err == nil || h.stage.standing().state != wire.Recovering {
 			return err
 		}
 		// The log may have yet to bring the user, so the client must try again.

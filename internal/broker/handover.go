@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,7 +61,7 @@ func (h *host) moveMaster(conn *remoting.Conn, req *wire.Command) {
 }
 
 func (e *elected) requestHandover(ctx context.Context, to int64) error {
-	if e.standing().state != wire.Leading {
+	if e.stage.standing().state != wire.Leading {
 		return errors.New("this broker is not the group's master")
 	}
 	move := handover{to, make(chan error, 1)}
@@ -72,7 +73,7 @@ func (e *elected) requestHandover(ctx context.Context, to int64) error {
 	if err := <-move.done; err != nil {
 		return err
 	}
-	e.awaitState(ctx, wire.Following) // it has handed over, however long that takes
+	e.stage.await(ctx, wire.Following) // it has handed over, however long that takes
 	return nil
 }
 
@@ -85,7 +86,7 @@ func (e *elected) requestPromotion(ctx context.Context) error {
 	}
 	e.envoy.note(func(own *ownFacts) { own.force = true })
 	defer e.envoy.note(func(own *ownFacts) { own.force = false })
-	if !e.awaitState(ctx, wire.Leading) {
+	if !e.stage.await(ctx, wire.Leading) {
 		return errors.New("this broker does not lead yet; see 'apogee cluster', and the controller's log")
 	}
 	return nil
@@ -149,5 +150,5 @@ func pickSuccessor(wanted int64, status *wire.FailoverStatus, slaves []wire.Slav
 	case len(slaves) == 0:
 		return 0, errors.New("no slave is in sync; see 'apogee cluster'")
 	}
-	return slices.MaxFunc(slaves, func(a, b wire.SlaveStatus) int { return int(a.Position - b.Position) }).ID, nil
+	return slices.MaxFunc(slaves, func(a, b wire.SlaveStatus) int { return cmp.Compare(a.Position, b.Position) }).ID, nil
 }

@@ -1,10 +1,8 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,7 +12,6 @@ import (
 	"github.com/apogee-mq/apogee/internal/namesrv"
 	"github.com/apogee-mq/apogee/internal/remoting"
 	"github.com/apogee-mq/apogee/internal/replica"
-	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -38,29 +35,17 @@ type host struct {
 	elected   *elected        // nil without a controller
 	members   *group.Members
 	current   atomic.Pointer[service]
-	serving   atomic.Pointer[sessions] // nil while it recovers
+	stage     *stage
 
 	leads   atomic.Bool
 	slaveID atomic.Int64
 	// frozen, if set, is what the name servers hear in place of the truth.
 	frozen atomic.Pointer[namesrv.Status]
 	moving sync.Mutex // held while an operator moves the master
-
-	mu  sync.Mutex
-	now standing
-}
-
-// standing is what a broker is doing.
-type standing struct {
-	state   wire.ReplicaState
-	problem string
-	since   time.Time     // when it last stopped serving
-	changed chan struct{} // closed when there is news for a request that waits
 }
 
 func newHost(ctx context.Context, fail context.CancelCauseFunc, config Config) *host {
-	h := &host{ctx: ctx, fail: fail, config: config, members: group.NewMembers(group.Parser{NoSQL: !config.Messaging.SQL}),
-		now: standing{state: wire.Recovering, problem: "starting", since: time.Now(), changed: make(chan struct{})}}
+	h := &host{ctx: ctx, fail: fail, config: config, members: group.NewMembers(group.Parser{NoSQL: !config.Messaging.SQL}), stage: newStage()}
 	h.live.follow(&h.config)
 	h.members.Quiet = func(name string) bool { return h.current.Load().data.groups.Quiet(name) }
 	return h
@@ -74,30 +59,13 @@ func (h *host) id() int64 {
 	return h.slaveID.Load()
 }
 
-func (h *host) standing() standing {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.now
-}
-
 // stand changes what the broker is doing, and tells the log and the name servers.
 func (h *host) stand(state wire.ReplicaState, problem string) {
-	h.mu.Lock()
-	old := h.now
-	h.now.state, h.now.problem = state, problem
-	recovering, was := state == wire.Recovering, old.state == wire.Recovering
-	if recovering && !was {
-		h.now.since = time.Now()
-	}
-	if recovering {
-		h.serving.Store(nil)
-	}
-	if recovering != was && h.frozen.Load() == nil {
-		h.registrar.Load().Refresh() // before anyone can wait for it
-	}
-	h.mu.Unlock()
-	h.wakeGates()
-
+	old := h.stage.set(state, problem, func() {
+		if h.frozen.Load() == nil {
+			h.registrar.Load().Refresh()
+		}
+	})
 	switch {
 	case state == old.state && problem == old.problem:
 	case problem != "":
@@ -105,36 +73,6 @@ func (h *host) stand(state wire.ReplicaState, problem string) {
 	default:
 		h.config.Logger.Info("the broker is " + string(state))
 	}
-}
-
-// steerTo tells requests of an election. If that is this broker's, those for the master
-// wait for it to lead, though its service as a slave is still open.
-func (h *host) steerTo(elected *destination) {
-	h.mu.Lock()
-	if h.forwarder.elected.Swap(elected) != here && elected == here {
-		h.now.since = time.Now()
-	}
-	h.mu.Unlock()
-	h.wakeGates()
-}
-
-func (h *host) wakeGates() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	close(h.now.changed)
-	h.now.changed = make(chan struct{})
-}
-
-// awaitState reports whether the broker came to be in one of the states before ctx ended.
-func (h *host) awaitState(ctx context.Context, states ...wire.ReplicaState) bool {
-	for now := h.standing(); !slices.Contains(states, now.state); now = h.standing() {
-		select {
-		case <-now.changed:
-		case <-ctx.Done():
-			return false
-		}
-	}
-	return true
 }
 
 func (h *host) open() error {
@@ -154,11 +92,7 @@ func (h *host) install(d *data, lot *pull.Lot) {
 
 // retireService makes requests wait for the next service, and keeps their connections.
 func (h *host) retireService() {
-	h.mu.Lock()
-	if h.serving.Swap(nil) != nil {
-		h.now.since = time.Now()
-	}
-	h.mu.Unlock()
+	h.stage.vacate()
 	defer time.AfterFunc(retireWait, h.server.Disconnect).Stop()
 	_ = h.current.Load().quiesce() // offsets that cannot be written cost only duplicates
 }
@@ -194,57 +128,4 @@ func (h *host) close() error {
 		h.master.Close()
 	}
 	return h.closeStore()
-}
-
-// The methods of replica.SlaveHost follow.
-
-func (h *host) Store() *store.Store { return h.current.Load().data.store }
-
-func (h *host) Reopen(why string, change func(*store.Store) error) error {
-	h.stand(wire.Recovering, why)
-	h.server.Disconnect()
-	old := h.current.Load()
-	_ = old.quiesce() // offsets that cannot be written cost only duplicates
-	changeErr := change(old.data.store)
-	return cmp.Or(h.reopenQuietly(why), changeErr)
-}
-
-func (h *host) Group(ctx context.Context) replica.Group {
-	const askTimeout = time.Second // bounds what a frozen name server costs
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	view := h.registrar.Load().Group(ctx)
-	group := replica.Group{StoreID: view.StoreID, Epoch: view.Epoch, Position: view.Position, HadSlaves: view.HadSlaves}
-	for _, r := range view.Replicas {
-		if r.ID == 0 {
-			group.Master, group.MasterReplication, group.MasterServes = r.Address, r.ReplicationAddress, !r.Recovering
-		} else {
-			group.Slaves = append(group.Slaves, r.ID)
-		}
-	}
-	return group
-}
-
-func (h *host) Waiting(problem string) {
-	if h.forwarder != nil {
-		h.forwarder.linked.Store(nil)
-	}
-	if h.leads.Load() || h.Store().Progress().Written == 0 {
-		h.stand(wire.Recovering, problem)
-		return
-	}
-	h.serve(wire.Detached, problem)
-}
-
-func (h *host) Linked(address string) {
-	h.link(destination{address: address})
-}
-
-func (h *host) link(master destination) {
-	h.forwarder.linked.Store(&master)
-	h.serve(wire.Following, "")
-}
-
-func (h *host) Offsets() (encoded []byte, handed func()) {
-	return h.current.Load().data.offsets.Unlogged()
 }

@@ -51,7 +51,7 @@ func (b *Broker) Reconfigure(live Live) {
 		h.registrar.Load().SetNameServers(c.NameServers)
 	}
 	templateDiffers := m.AutoCreateTopics != old.Messaging.AutoCreateTopics || m.DefaultTopicQueues != old.Messaging.DefaultTopicQueues
-	if d := h.current.Load().data; templateDiffers && h.standing().state == wire.Leading {
+	if d := h.current.Load().data; templateDiffers && h.stage.standing().state == wire.Leading {
 		defer d.store.Flush()
 		if _, err := d.store.Update(func(tx *store.Tx) error { return d.matchTopics(tx, c) }); err != nil {
 			c.Logger.Warn("the template of new topics follows the changed settings only at the master's next start", "cause", err)

@@ -63,7 +63,7 @@ func (h *host) serve(state wire.ReplicaState, problem string) {
 	if s.sessions == nil {
 		s.start(h)
 	}
-	h.serving.Store(s.sessions)
+	h.stage.serving.Store(s.sessions)
 	h.stand(state, problem)
 }
 

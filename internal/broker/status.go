@@ -13,7 +13,7 @@ import (
 const stalledAfter = 700 * time.Millisecond
 
 func (h *host) status() wire.BrokerStatus {
-	d, now := h.current.Load().data, h.standing()
+	d, now := h.current.Load().data, h.stage.standing()
 	progress := d.store.Progress()
 	damaged, _ := d.store.Damage()
 	s := wire.BrokerStatus{
@@ -49,7 +49,7 @@ func (h *host) announcedStatus() namesrv.Status {
 	progress := h.Store().Progress()
 	s := namesrv.Status{
 		Epoch: progress.Epoch, Position: progress.Committed,
-		Recovering: h.standing().state == wire.Recovering, Stalled: progress.Stalled > stalledAfter,
+		Recovering: h.stage.standing().state == wire.Recovering, Stalled: progress.Stalled > stalledAfter,
 	}
 	if progress.Written > 0 {
 		s.StoreID = progress.ID.String()
