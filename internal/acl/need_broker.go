@@ -45,7 +45,7 @@ var brokerNeeds = needs{
 	wire.PutGroup:            byRules(putGroup),
 	wire.DeleteGroup:         onGroup("groupName", Delete),
 	wire.ConsumerConnections: figures(onGroup("consumerGroup", Sub|Get)),
-	wire.ConsumeStats:        figures(onGroup("consumerGroup", Sub|Get)),
+	wire.ConsumeStats:        figures(byRules(progress)),
 	wire.ResetOffsets:        onGroupAndTopic("group", Update),
 	wire.AllGroups:           onEvery(Group, List|Get),
 
@@ -103,6 +103,15 @@ func locks(c *caller, req *wire.Command) error {
 		}
 	}
 	return c.group([]byte(asked.Group), Sub)
+}
+
+// progress would give a topic's figures to any group that names it.
+func progress(c *caller, req *wire.Command) error {
+	err := c.group(valueOf(req, "consumerGroup"), Sub|Get)
+	if topic := valueOf(req, "topic"); err == nil && len(topic) > 0 {
+		return c.topic(topic, Sub|Get)
+	}
+	return err
 }
 
 func putGroup(c *caller, req *wire.Command) error {

@@ -102,7 +102,7 @@ func TestRulesOnTopicsAndGroups(t *testing.T) {
 
 	for _, req := range []*wire.Command{
 		heartbeat("c", wire.Subscription{Topic: orders, Expression: "*"}), pull(0, nil), commit(1, nil), aboutQueue(wire.QueryOffset),
-		lock(wire.LockQueues, "c", 0), lock(wire.UnlockQueues, "c", 0),
+		lock(wire.LockQueues, "c", 0), lock(wire.UnlockQueues, "c", 0), aboutQueue(wire.ConsumeStats),
 	} {
 		p.ok(by("reader", req))
 		p.expect(by("other", req), wire.NoPermission, `on Group "billing"`)
