@@ -18,10 +18,6 @@ type brokerAdmin struct {
 	id     func() int64
 }
 
-func newBrokerAdmin(h *host, d *data) brokerAdmin {
-	return brokerAdmin{h.config, d, routeWaiter{h.registrar.Load()}, h.id}
-}
-
 func (h brokerAdmin) handlers() handlers {
 	return handlers{
 		wire.GetBrokerConfig:    h.get,

@@ -130,17 +130,15 @@ func (e *elected) follow(ctx context.Context, p part) {
 }
 
 func (e *elected) unlink() {
-	e.forwarder.linked.Store(nil)
-	if own, _ := e.envoy.facts(); own.linked {
-		e.envoy.note(func(own *ownFacts) { own.linked = false })
+	if e.forwarder.linked.Swap(nil) != nil {
+		e.envoy.reporter.Refresh()
 	}
 }
 
 func (e *elected) Linked(address string) {
+	e.envoy.note(func(own *ownFacts) { own.detached, own.wasMaster, own.whole = time.Time{}, false, true })
 	e.link(destination{address, e.following})
-	e.envoy.note(func(own *ownFacts) {
-		own.linked, own.detached, own.wasMaster, own.whole = true, time.Time{}, false, true
-	})
+	e.envoy.reporter.Refresh()
 }
 
 func (e *elected) Waiting(problem string) {

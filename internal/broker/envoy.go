@@ -25,8 +25,9 @@ type envoy struct {
 	own  ownFacts
 	told told
 	// part is the one being played, which end ends.
-	part part
-	end  context.CancelCauseFunc
+	part    part
+	end     context.CancelCauseFunc
+	steered part // the one that requests go by
 }
 
 // ownFacts is what a replica has to report, beyond its store's progress.
@@ -36,7 +37,6 @@ type ownFacts struct {
 	slaves           []int64 // that followed it when it was last master
 	announced        wire.LogReport
 	term             *replica.Term // nil unless it leads
-	linked           bool
 	// Each of these is zero, or since when it has been so.
 	detached, lacking time.Time
 	successor         int64
@@ -86,6 +86,7 @@ func (e *envoy) facts() (ownFacts, told) {
 
 func (e *envoy) report() wire.ReplicaReport {
 	h := e.host
+	linked := h.forwarder.linked.Load() != nil // first, so that the facts are no older than the link
 	own, told := e.facts()
 	st := h.Store()
 	progress := st.Progress()
@@ -99,7 +100,7 @@ func (e *envoy) report() wire.ReplicaReport {
 			WasMaster: own.wasMaster, Whole: own.whole, Slaves: own.slaves,
 		},
 		Announced: own.announced, HeardEpoch: told.record.Epoch, HeardVersion: told.record.Version,
-		Linked: own.linked, Detached: timeSince(own.detached), Stalled: progress.Stalled, Force: own.force,
+		Linked: linked, Detached: timeSince(own.detached), Stalled: progress.Stalled, Force: own.force,
 	}
 	if progress.Written > 0 {
 		r.Log.StoreID = progress.ID.String()
@@ -152,23 +153,25 @@ func (e *envoy) hear(a wire.Assignment, asked time.Time) {
 		return
 	}
 	e.told.record = a.Group
-	next := e.assigned()
-	if next == e.part {
+	if next := e.assigned(); next != e.part {
+		e.steer(next) // here and now, since the part that ends may be stuck on its disk
+		e.end(replica.ErrDeposed)
+	}
+}
+
+// steer sends requests to the master that a part has. It needs the lock.
+func (e *envoy) steer(p part) {
+	if p == e.steered {
 		return
 	}
-	if e.told.elected = (time.Time{}); next.leads {
-		e.told.elected = time.Now()
+	var master *destination
+	e.steered, e.told.elected = p, time.Time{}
+	if p.leads {
+		master, e.told.elected = here, time.Now()
+	} else if p.master.Address != "" {
+		master = &destination{p.master.Address, p.epoch}
 	}
-	// Here and now, since the part that ends may be stuck on its disk.
-	switch {
-	case next.leads:
-		e.host.stage.steer(e.host.forwarder, here)
-	case next.master.Address != "":
-		e.host.stage.steer(e.host.forwarder, &destination{next.master.Address, next.epoch})
-	default:
-		e.host.stage.steer(e.host.forwarder, nil)
-	}
-	e.end(replica.ErrDeposed)
+	e.host.stage.steer(e.host.forwarder, master)
 }
 
 // assigned needs the lock.
@@ -200,6 +203,7 @@ func (e *envoy) nextPart(ctx context.Context) (context.Context, part, wire.Group
 	e.end(nil)
 	ctx, e.end = context.WithCancelCause(ctx)
 	e.part = e.assigned()
+	e.steer(e.part) // which a new run may have changed since the record came
 	return ctx, e.part, e.told.record
 }
 

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -17,15 +18,23 @@ const (
 	forwardTimeout    = 2500 * time.Millisecond // clients wait 3 s
 )
 
-// forwarded are the requests that change or read what only the master knows for sure.
-var forwarded = []wire.Code{
-	wire.QueryOffset, wire.CommitOffset, wire.SendBack, wire.EndTransaction, wire.LockQueues, wire.UnlockQueues,
-	wire.ViewMessage, wire.QueryMessages, // whose answers name the master
-	wire.CreateUser, wire.UpdateUser, wire.DeleteUser, wire.CreateACL, wire.UpdateACL, wire.DeleteACL, // which mqadmin sends to slaves too
-}
+// The requests that a slave passes on to its master.
+var (
+	// sends come to a slave only if it has been the master, so only under a controller.
+	sends = []wire.Code{wire.Send, wire.SendV2, wire.SendBatch, wire.Recall}
+	// decisions are those that no slave can make.
+	decisions = []wire.Code{
+		wire.SendBack, wire.EndTransaction, wire.LockQueues, wire.UnlockQueues,
+		wire.CreateUser, wire.UpdateUser, wire.DeleteUser, wire.CreateACL, wire.UpdateACL, wire.DeleteACL, // which mqadmin sends to slaves too
+	}
+	// deputised are those that a slave without a link serves itself.
+	deputised = []wire.Code{
+		wire.QueryOffset, wire.CommitOffset,
+		wire.ViewMessage, wire.QueryMessages, // whose answers name the master
+	}
+)
 
-// forwardedSends come to a slave only if it has been the master, so only under a controller.
-var forwardedSends = []wire.Code{wire.Send, wire.SendV2, wire.SendBatch, wire.Recall}
+func isSend(req *wire.Command) bool { return slices.Contains(sends, req.Code) }
 
 // forwarder passes requests from a slave to its master. For up to 30 s after a group
 // gets a master, clients' routes still show another replica in its place.
@@ -62,11 +71,12 @@ func newForwarder(dialer remoting.Dialer) *forwarder {
 
 // masterFor returns the master whose request this is to answer, or nil for none.
 func (f *forwarder) masterFor(req *wire.Command) *destination {
-	elected := f.elected.Load()
-	switch {
-	case slices.Contains(forwardedSends, req.Code):
+	switch elected := f.elected.Load(); {
+	case isSend(req):
 		return elected
-	case !slices.Contains(forwarded, req.Code):
+	case slices.Contains(decisions, req.Code):
+		return cmp.Or(elected, f.linked.Load()) // the link to a successor comes only once it leads
+	case !slices.Contains(deputised, req.Code):
 		return nil
 	case elected == here:
 		return here
@@ -149,6 +159,7 @@ func (f *forwarder) send(ctx context.Context, line *remoting.Line, next forwardi
 	ctx, cancel := context.WithDeadline(ctx, next.due)
 	var await func(context.Context) (*wire.Command, error)
 	conn, err := line.Connect(ctx)
+	err = cmp.Or(err, ctx.Err()) // its time may have gone in the queue, and a refusal leaves no doubt
 	if err == nil && next.req.IsOneWay() {
 		conn.Notify(next.req)
 	} else if err == nil {
@@ -174,7 +185,7 @@ func (f forwarding) relay(resp *wire.Command, err error) {
 	case err == nil:
 		resp.Opaque, resp.Encoding = f.req.Opaque, f.req.Encoding
 		f.client.Respond(resp)
-	case slices.Contains(forwardedSends, f.req.Code):
+	case isSend(f.req):
 		f.client.Close() // no code says that a message may or may not be stored
 	default:
 		f.refuse(err)

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"slices"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/remoting"
@@ -24,6 +23,7 @@ type gate struct {
 	session *session // nil until it has been served
 	inside  bool     // admitted, until the end of this run of requests
 	// expecting is since when a slave has taken this broker for its master, wrongly so far.
+	// It means nothing once the role has changed.
 	expecting time.Time
 	// sentTo is where its last send was forwarded, if anywhere, and answered tells of its end.
 	sentTo   *destination
@@ -38,17 +38,17 @@ func (g *gate) Handle(req *wire.Command) {
 	if g.answerItself(g.conn, req) || g.pass(req) {
 		return
 	}
-	for {
+	for arrived := time.Now(); ; {
 		changed := g.stage.changed() // before the try, so that no news is missed
 		if g.pass(req) {
 			return
 		}
-		g.Drained()               // what is held back must not wait too
-		now := g.stage.standing() // after it, so that it tells what stood in the way
+		g.flush()
+		now := g.stage.standing() // after the try, so that it tells what stood in the way
 		since := now.since
 		if req.IsForwarded() && now.state != wire.Recovering { // its election may be on the way here
-			if g.expecting.IsZero() {
-				g.expecting = time.Now()
+			if !g.expecting.After(since) {
+				g.expecting = arrived
 			}
 			since = g.expecting
 		}
@@ -63,6 +63,9 @@ func (g *gate) Handle(req *wire.Command) {
 	}
 }
 
+// flush sends the responses to the earlier requests of this run, which must not wait too.
+func (g *gate) flush() { g.conn.Coalesce(g.Drained) }
+
 // pass reports whether the request has been dealt with.
 func (g *gate) pass(req *wire.Command) bool {
 	if g.forwarder != nil && g.forward(req) {
@@ -72,12 +75,8 @@ func (g *gate) pass(req *wire.Command) bool {
 		return false
 	}
 	// The role may have changed on the way in, so it is that of the service that counts.
-	if !g.session.shared.leading {
-		if req.IsForwarded() || g.forwarder != nil && g.forwarder.masterFor(req) != nil {
-			return false
-		}
-	} else if req.IsForwarded() {
-		g.expecting = time.Time{}
+	if !g.session.shared.leading && (req.IsForwarded() || g.forwarder != nil && g.forwarder.masterFor(req) != nil) {
+		return false
 	}
 	g.session.Handle(req)
 	return true
@@ -88,8 +87,8 @@ func (g *gate) pass(req *wire.Command) bool {
 func (g *gate) forward(req *wire.Command) bool {
 	f := g.forwarder
 	master := f.destinationOf(req)
-	if g.sentTo != nil && g.sentTo != master && slices.Contains(forwardedSends, req.Code) {
-		g.Drained()
+	if g.sentTo != nil && g.sentTo != master && isSend(req) {
+		g.flush()
 		select {
 		case <-g.answered:
 		case <-g.conn.Done():
@@ -100,7 +99,7 @@ func (g *gate) forward(req *wire.Command) bool {
 	if master == nil {
 		return false
 	}
-	if answered := f.take(g.conn, req, master); answered != nil && !req.IsOneWay() && slices.Contains(forwardedSends, req.Code) {
+	if answered := f.take(g.conn, req, master); answered != nil && !req.IsOneWay() && isSend(req) {
 		g.sentTo, g.answered = master, answered
 	}
 	return true

@@ -54,7 +54,9 @@ func (h replier) reply(s *session, req *wire.Command) error {
 	resp.Fields.Add("msgId", "0")
 	resp.Fields.Add("queueId", "0")
 	resp.Fields.Add("queueOffset", "0")
-	s.shared.workers.running.Go(func() {
+	// A change of role does not wait for this: the producer's answer may lie behind a request
+	// that waits for the change. It needs no store, and ends with the producer's connection.
+	go func() {
 		ctx, cancel := context.WithTimeout(context.Background(), replyTimeout)
 		defer cancel()
 		answer, err := await(ctx)
@@ -65,7 +67,7 @@ func (h replier) reply(s *session, req *wire.Command) error {
 			err = wire.Errorf(wire.SystemError, "the producer %.200q did not take the reply: %v", requester, err)
 		}
 		s.finish(resp, err)
-	})
+	}()
 	return nil
 }
 

@@ -14,11 +14,14 @@ const maxRouteWait = time.Second
 
 // routeWaiter delays an answer until the name servers know the topics that the
 // request created, since the client's next step is to look them up.
-type routeWaiter struct{ registrar *namesrv.Registrar }
+type routeWaiter struct {
+	ctx       context.Context // the service's, so that a handover does not wait for a name server
+	registrar *namesrv.Registrar
+}
 
 func (r routeWaiter) then(s *session, answer func()) {
 	s.shared.workers.running.Go(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), maxRouteWait)
+		ctx, cancel := context.WithTimeout(r.ctx, maxRouteWait)
 		defer cancel()
 		_ = r.registrar.Await(ctx) // a slow name server catches up by itself
 		answer()

@@ -72,13 +72,13 @@ func (s *service) start(h *host) {
 	s.leading, c.Identity.ID = h.leads.Load(), h.id()
 	s.lot.Open()
 	announcer{d, registrar}.start()
-	routes, spreader := routeWaiter{registrar}, newSpreader(c, registrar)
+	routes, spreader := routeWaiter{s.ctx, registrar}, newSpreader(c, registrar)
 	groups := groupPolicy{table: d.groups, topics: d.topics, live: &h.live, isSlave: !s.leading}
-	resets, decisions := resetter{c.Identity.Name, d, s.members, s.lot}, transactions{c.Identity, d, s.members}
+	resets, halves := resetter{c.Identity.Name, d, s.members, s.lot}, transactions{c.Identity, d, s.members}
 	d.topics.OnRecreate(resets.restartReaders)
 	s.sessions = newSessions(d, s.members, s.lot,
 		(&sender{identity: c.Identity, live: &h.live, data: d, groups: groups, now: c.Store.Now, spread: spreader.add}).handlers(),
-		decisions.handlers(),
+		halves.handlers(),
 		newReplier(c.Identity, s.members).handlers(),
 		(&puller{data: d, groups: groups, members: s.members, lot: s.lot, isSlave: !s.leading, steer: h.steer}).handlers(),
 		offsetHandlers{d, groups, !s.leading}.handlers(),
@@ -87,7 +87,7 @@ func (s *service) start(h *host) {
 		membership{c.Identity.Name, d, groups, s.members, routes, c.Logger, h.elected != nil}.handlers(),
 		toolHandlers(s.ctx, c, d, s.members, routes, h.status),
 		userAdmin{d.users}.handlers(),
-		newBrokerAdmin(h, d).handlers(),
+		brokerAdmin{h.config, d, routes, h.id}.handlers(),
 	)
 	s.sessions.leading = s.leading
 	s.startUpkeep(c)
@@ -98,7 +98,7 @@ func (s *service) start(h *host) {
 	// The store reports its own trouble with these.
 	s.every(offsetLogInterval, func() { _ = d.logOffsets() })
 	s.every(group.Lease/10, func() { _ = d.store.Commit(func(tx *store.Tx) error { return d.locks.Expire(tx) }) })
-	s.every(decisions.checker(c.Messaging.Transactions, c.Store.Now, c.Logger))
+	s.every(halves.checker(s.ctx, c.Messaging.Transactions, c.Store.Now, c.Logger))
 	s.running.Go(func() { spreader.run(s.ctx) })
 	s.running.Go(func() {
 		timer.Deliverer{Schedule: d.schedule, Store: d.store, Now: c.Store.Now, Logger: c.Logger}.Run(s.ctx.Done())

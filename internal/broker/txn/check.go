@@ -43,8 +43,8 @@ func (c Checker) Round(now time.Time) (more bool) {
 	var checked []int64
 	for _, o := range due {
 		var err error
-		if o.Checks >= c.MaxChecks {
-			err = c.abandon(o)
+		if o.ask == nil {
+			err = c.abandon(o.open)
 		} else if err = c.check(o); err == nil {
 			checked = append(checked, o.ID)
 		}
@@ -62,7 +62,13 @@ func (c Checker) Round(now time.Time) (more bool) {
 	return more && err == nil
 }
 
-func (c Checker) due(now int64) (due []open, more bool) {
+// task is a transaction to check, or to abandon if there is no ask.
+type task struct {
+	open
+	ask func(*message.Record)
+}
+
+func (c Checker) due(now int64) (due []task, more bool) {
 	if count, _ := c.Table.Backlog(); count == 0 {
 		return nil, false
 	}
@@ -77,33 +83,34 @@ func (c Checker) due(now int64) (due []open, more bool) {
 		}
 		return now - c.Interval.Milliseconds()
 	}
+	var ask func(*message.Record)
 	take := func(o open) (wantsMore bool) {
 		if !o.claimed && o.ID < committed {
-			due, size = append(due, o), size+o.Size
+			due, size = append(due, task{o, ask}), size+o.Size
 		}
 		return len(due) < maxRoundCount && size < maxRoundBytes
 	}
 	for _, l := range c.Table.ripe(until) {
-		if (l.checks >= c.MaxChecks || c.Producer(l.group, 0) != nil) && !c.Table.visitRipe(l, until(l), take) {
+		// Finding a producer takes a look at all of its group, so a lane shares one.
+		if ask = nil; l.checks < c.MaxChecks {
+			if ask = c.Producer(l.group, l.checks); ask == nil {
+				continue
+			}
+		}
+		if !c.Table.visitRipe(l, until(l), take) {
 			return due, true
 		}
 	}
 	return due, false
 }
 
-var errNoProducer = errors.New("no producer is online")
-
-func (c Checker) check(o open) error {
+func (c Checker) check(o task) error {
 	m, err := c.Table.read(c.Store, o.ID)
 	if err != nil {
 		return err
 	}
-	ask := c.Producer(o.Group, o.Checks)
-	if ask == nil {
-		return errNoProducer
-	}
 	m.Position, m.Properties = o.ID, withChecks(m.Properties, o.Checks+1)
-	ask(&m.Record)
+	o.ask(&m.Record)
 	return nil
 }
 
