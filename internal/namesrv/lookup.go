@@ -1,6 +1,7 @@
 package namesrv
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"reflect"
@@ -32,14 +33,20 @@ func (t *table) firstGroup(brokers []*broker) group {
 	return group{first.name, first.cluster, brokers[:size], t.histories[first.name].storeID}
 }
 
+// group returns the brokers of a name, which may be none. It needs the table's lock.
+func (t *table) group(name string) group {
+	if at, _ := t.search(name, wire.MasterID); at < len(t.brokers) && t.brokers[at].name == name {
+		return t.firstGroup(t.brokers[at:])
+	}
+	return group{name: name}
+}
+
 // noteReshaping is deferred, under the table's lock, around an update that may
 // change how routes list a group.
 func (t *table) noteReshaping(name string) (done func()) {
 	shape := func() (listed wire.BrokerGroup) {
-		if at, _ := t.search(name, wire.MasterID); at < len(t.brokers) && t.brokers[at].name == name {
-			if g := t.firstGroup(t.brokers[at:]); g.lead() != nil {
-				listed = g.describeServing(g.lead())
-			}
+		if g := t.group(name); g.lead() != nil {
+			listed = g.describeServing(g.lead())
 		}
 		return listed
 	}
@@ -52,15 +59,16 @@ func (t *table) noteReshaping(name string) (done func()) {
 }
 
 func (t *table) route(topic string) (route wire.Route, found bool) {
-	for g := range t.groups() {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for _, l := range t.directory.get(topic) {
+		g := t.group(l.set.group)
 		lead := g.lead()
-		if lead == nil {
+		if lead == nil || lead.topics != l.set {
 			continue
 		}
-		q, ok := lead.topics.get(topic)
-		if !ok {
-			continue
-		}
+		q := l.queues
+		q.perm = l.set.perm(topic, q.perm)
 		if lead.id != wire.MasterID {
 			q.perm &^= wire.PermWrite
 		}
@@ -82,12 +90,11 @@ func (t *table) clusterInfo() wire.ClusterInfo {
 }
 
 func (t *table) members(cluster, name string) wire.BrokerGroup {
-	for g := range t.groups() {
-		if g.name == name {
-			return forStock(g.describe())
-		}
-	}
-	return wire.BrokerGroup{Cluster: cluster, Name: name, Addresses: map[int64]string{}}
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	g := t.group(name)
+	g.cluster = cmp.Or(g.cluster, cluster)
+	return forStock(g.describe())
 }
 
 func (t *table) replicas(name string) wire.ReplicaSet {
@@ -95,8 +102,7 @@ func (t *table) replicas(name string) wire.ReplicaSet {
 	defer t.mu.RUnlock()
 	h := t.histories[name]
 	set := wire.ReplicaSet{StoreID: h.storeID, Epoch: h.furthest.epoch, Position: h.furthest.position, HadSlaves: h.hadSlaves}
-	for at, _ := t.search(name, wire.MasterID); at < len(t.brokers) && t.brokers[at].name == name; at++ {
-		b := t.brokers[at]
+	for _, b := range t.group(name).brokers {
 		set.Replicas = append(set.Replicas, wire.Replica{
 			ID: b.id, Address: b.address, ReplicationAddress: b.replicationAddress, Recovering: b.status.Recovering,
 		})

@@ -273,5 +273,9 @@ func TestTableAgreesWithAPlainModel(t *testing.T) {
 			},
 			"": func(t *rapid.T) { m.check(t, &tab) },
 		})
+		tab.remove(func(*broker) bool { return true })
+		if left := tab.directory.byTopic; len(left) > 0 {
+			t.Fatalf("every broker has left, but the directory has %v", left)
+		}
 	})
 }

@@ -28,15 +28,12 @@ func (s *session) overridePerm(req, resp *wire.Command, change func(wire.Perm) w
 // overridePerm changes the permission of each topic that a group routes, until
 // the topic is registered with another version. It returns their number.
 func (t *table) overridePerm(name string, change func(wire.Perm) wire.Perm) int {
-	var topics *topicSet
-	for g := range t.groups() {
-		if lead := g.lead(); lead != nil && lead.name == name {
-			topics = lead.topics
-		}
-	}
-	if topics == nil {
+	t.mu.RLock()
+	lead := t.group(name).lead()
+	t.mu.RUnlock()
+	if lead == nil {
 		return 0
 	}
 	defer t.changes.addAll()
-	return topics.override(change)
+	return lead.topics.override(change)
 }

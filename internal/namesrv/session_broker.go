@@ -89,7 +89,6 @@ func decodeRegistration(from contact, req *wire.Command, compressed bool) (_ reg
 }
 
 func (s *session) apply(r registration, justStarted bool) error {
-	topics := len(r.topics)
 	isNew, err := s.server.table.register(r, time.Now())
 	if err != nil {
 		return err
@@ -100,7 +99,7 @@ func (s *session) apply(r registration, justStarted bool) error {
 			s.server.routes.welcome(justStarted)
 		}
 		s.server.config.Logger.Info("broker registered",
-			"cluster", r.cluster, "broker", r.name, "id", r.id, "address", r.address, "topics", topics, "recovering", r.status.Recovering)
+			"cluster", r.cluster, "broker", r.name, "id", r.id, "address", r.address, "topics", len(r.topics), "recovering", r.status.Recovering)
 	}
 	s.server.routes.review()
 	return nil

@@ -47,7 +47,7 @@ type registration struct {
 	contact
 	scope   scope
 	version wire.DataVersion
-	topics  map[string]queues // the table keeps it
+	topics  map[string]queues
 	deleted []string
 }
 
@@ -60,49 +60,62 @@ type broker struct {
 }
 
 // table holds the registered brokers. It does no I/O and reads no clock.
-//
-// Topics are kept by broker, not by name. A look-up then asks every group, but
-// a broker with any number of topics comes or goes by moving one pointer.
+// A broker with any number of topics comes or goes by moving one pointer.
 type table struct {
 	mu        sync.RWMutex
 	brokers   []*broker // sorted by name and id
 	histories histories
 	scanned   time.Time // when expire last ran
 	changes   changeSet
+	directory directory
 }
 
 // register applies a registration. It reports whether its broker is new, or has
 // begun or ended a recovery.
 func (t *table) register(r registration, now time.Time) (isNew bool, err error) {
-	previous, err := t.admit(r, now)
+	fresh := t.directory.newSet(r.name)
+	filled := r.scope == whole || !t.knows(r.identity)
+	if filled { // first, so that the broker never leads its group without its topics
+		fresh.merge(r, false)
+	}
+	previous, dropped, err := t.admit(r, fresh, now)
 	switch {
 	case err != nil:
+		fresh.withdraw()
 		return false, err
 	case previous == nil, r.scope == whole:
+		if !filled { // the broker has left since we asked
+			fresh.merge(r, false)
+		}
 		t.changes.addAll()
 	default:
-		for name, q := range r.topics {
-			previous.topics.put(name, q, r.version != previous.version)
-		}
-		for _, name := range r.deleted {
-			previous.topics.delete(name)
-		}
+		fresh.withdraw()
+		previous.topics.merge(r, r.version != previous.version)
 		t.changes.add(slices.AppendSeq(r.deleted, maps.Keys(r.topics))...)
 	}
+	withdrawAll(dropped)
 	return previous == nil || previous.status.Recovering != r.status.Recovering, nil
 }
 
-// admit records r's broker, and returns the record of it that this one replaces.
-// Unless r is whole, the two share their topics, and r has yet to be merged in.
-func (t *table) admit(r registration, now time.Time) (previous *broker, err error) {
+func (t *table) knows(who identity) bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	b := t.find(who.name, who.id)
+	return b != nil && b.identity == who
+}
+
+// admit records r's broker, and returns the record of it that this one replaces. Unless
+// r is whole, the two share their topics, and fresh is not used. dropped are the sets
+// that no broker has any more.
+func (t *table) admit(r registration, fresh *topicSet, now time.Time) (previous *broker, dropped []*topicSet, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	holder := t.find(r.name, r.id)
 	if err := refusal(r, holder); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer t.noteReshaping(r.name)()
-	next := &broker{contact: r.contact, heard: now, version: r.version, topics: &topicSet{byName: r.topics}}
+	next := &broker{contact: r.contact, heard: now, version: r.version, topics: fresh}
 	if holder != nil && holder.identity == r.identity {
 		previous = holder
 		if r.scope != whole {
@@ -113,7 +126,11 @@ func (t *table) admit(r registration, now time.Time) (previous *broker, err erro
 		}
 	}
 	t.brokers = slices.DeleteFunc(t.brokers, func(b *broker) bool {
-		return b == holder || b.cluster == r.cluster && b.address == r.address
+		replaced := b == holder || b.cluster == r.cluster && b.address == r.address
+		if replaced && b.topics != next.topics {
+			dropped = append(dropped, b.topics)
+		}
+		return replaced
 	})
 	at, _ := t.search(r.name, r.id)
 	t.brokers = slices.Insert(t.brokers, at, next)
@@ -121,7 +138,7 @@ func (t *table) admit(r registration, now time.Time) (previous *broker, err erro
 		t.histories = histories{}
 	}
 	t.histories.note(next)
-	return previous, nil
+	return previous, dropped, nil
 }
 
 // renew stands in for register, and returns true, if the broker's last
@@ -182,13 +199,15 @@ func (t *table) disconnect(p peer) []contact {
 }
 
 func (t *table) remove(gone func(*broker) bool) (removed []contact) {
+	var dropped []*topicSet
+	defer func() { withdrawAll(dropped) }() // after the unlock
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.brokers = slices.DeleteFunc(t.brokers, func(b *broker) bool {
 		if !gone(b) {
 			return false
 		}
-		removed = append(removed, b.contact)
+		removed, dropped = append(removed, b.contact), append(dropped, b.topics)
 		return true
 	})
 	if len(removed) > 0 {

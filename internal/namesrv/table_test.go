@@ -2,6 +2,7 @@ package namesrv
 
 import (
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -111,6 +112,40 @@ func TestWarmup(t *testing.T) {
 		if w.holds(w.start.Add(c.age)) != c.holds {
 			t.Errorf("%+v: got the opposite", c)
 		}
+	}
+}
+
+func TestARouteHoldsWhileItsBrokerRegistersAgain(t *testing.T) {
+	var tab table
+	register := func(name string, scope scope) {
+		r := registration{contact: contactOf(name, 0, name+":1", namedPeer(name)), scope: scope, topics: sized(1, "x", "y", "z")}
+		if _, err := tab.register(r, time.Time{}); err != nil {
+			t.Error(err)
+		}
+	}
+	register("a", whole)
+	var all sync.WaitGroup
+	for _, work := range []func(){
+		func() { register("a", whole) },
+		func() { register("a", merged) },
+		func() { register("b", merged) },
+		func() { tab.disconnect(namedPeer("b")) },
+		func() {
+			if route, _ := tab.route("y"); len(route.Queues) == 0 || route.Queues[0].BrokerName != "a" {
+				t.Errorf("the route is %+v", route)
+			}
+		},
+	} {
+		all.Go(func() {
+			for range 2000 {
+				work()
+			}
+		})
+	}
+	all.Wait()
+	tab.remove(func(*broker) bool { return true })
+	if left := tab.directory.byTopic; len(left) > 0 {
+		t.Errorf("every broker has left, but the directory has %v", left)
 	}
 }
 

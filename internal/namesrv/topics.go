@@ -23,29 +23,67 @@ func queuesOf(topics map[string]wire.TopicConfig) map[string]queues {
 	return byName
 }
 
-// topicSet holds one broker's topics. It has its own lock, so that work in
-// proportion to its size is never done under the table's.
+// topicSet holds one broker's topics, and keeps the directory in step. It has its own
+// lock, so that work in proportion to its size is never done under the table's.
 type topicSet struct {
+	group     string
+	directory *directory
+
 	mu     sync.RWMutex
-	byName map[string]queues
+	byName map[string]queues // nil once withdrawn
 	// overrides are the permissions that an operator has set on this name server.
 	overrides map[string]wire.Perm
 }
 
-func (s *topicSet) get(name string) (queues, bool) {
+func (d *directory) newSet(group string) *topicSet {
+	return &topicSet{group: group, directory: d, byName: map[string]queues{}}
+}
+
+func (s *topicSet) owns(l listing) bool { return l.set == s }
+
+// withdraw empties the set for good.
+func (s *topicSet) withdraw() {
+	s.mu.Lock()
+	topics := s.byName
+	s.byName = nil
+	s.mu.Unlock()
+	for name := range topics {
+		s.directory.delete(name, s)
+	}
+}
+
+func withdrawAll(sets []*topicSet) {
+	for _, set := range sets {
+		set.withdraw()
+	}
+}
+
+// perm returns the permission that routes give a topic which was registered with another.
+func (s *topicSet) perm(name string, registered wire.Perm) wire.Perm {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	q, ok := s.byName[name]
 	if perm, overridden := s.overrides[name]; overridden {
-		q.perm = perm
+		return perm
 	}
-	return q, ok
+	return registered
+}
+
+func (s *topicSet) merge(r registration, dropOverrides bool) {
+	for name, q := range r.topics {
+		s.put(name, q, dropOverrides)
+	}
+	for _, name := range r.deleted {
+		s.delete(name)
+	}
 }
 
 func (s *topicSet) put(name string, q queues, dropOverride bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.byName[name] = q
+	if old, known := s.byName[name]; s.byName != nil && (!known || old != q) {
+		s.byName[name] = q
+		s.directory.put(name, listing{s, q})
+	}
 	if dropOverride {
 		delete(s.overrides, name)
 	}
@@ -74,7 +112,9 @@ func (s *topicSet) copyOverrides() map[string]wire.Perm {
 func (s *topicSet) delete(name string) (found bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_, found = s.byName[name]
+	if _, found = s.byName[name]; found {
+		s.directory.delete(name, s)
+	}
 	delete(s.byName, name)
 	delete(s.overrides, name)
 	return found
