@@ -37,15 +37,18 @@ func (s *Store) Export() (encoded []byte, needed Range, err error) {
 	if err != nil {
 		return nil, needed, err
 	}
-	at, shape, err := describeSnapshot(encoded)
+	at, shape, err := s.describeSnapshot(encoded)
 	if err != nil {
 		return nil, needed, err
 	}
 	return encoded, Range{From: shape.start(), To: at.position}, nil
 }
 
-func describeSnapshot(encoded []byte) (at stamp, shape history, err error) {
+func (s *Store) describeSnapshot(encoded []byte) (at stamp, shape history, err error) {
 	decoded, err := decodeSnapshot(encoded)
+	if err == nil {
+		err = decoded.checkParts(s.writer.machine.states)
+	}
 	if err == nil {
 		err = json.Unmarshal(decoded.parts[historyPart], &shape)
 	}
@@ -63,7 +66,7 @@ func describeSnapshot(encoded []byte) (at stamp, shape history, err error) {
 // An old log that the source still covers may be the group's only other copy, so it
 // stays until the new one has arrived. A crash leaves the old log, the copy or nothing.
 func (s *Store) Replace(encoded []byte, next func() ([]byte, error)) (err error) {
-	at, shape, err := describeSnapshot(encoded)
+	at, shape, err := s.describeSnapshot(encoded)
 	if err == nil && !s.altered {
 		err = s.halt()
 	}

@@ -40,6 +40,10 @@ func (f folders) claim(fs disk.FS) (io.Closer, error) {
 	if err != nil {
 		return nil, unwritable(f.root, err)
 	}
+	// Other failures are for recovery to report.
+	if _, _, err := readMeta(fs, filepath.Join(f.root, metaName)); errors.Is(err, errTooRecent) {
+		return nil, errors.Join(err, lock.Close())
+	}
 	for _, dir := range []string{f.log, f.index, f.snapshots} {
 		if err := fs.MkdirAll(dir); err != nil {
 			return nil, errors.Join(unwritable(dir, err), lock.Close())

@@ -83,9 +83,10 @@ func (m *machine) apply(e Entry) error {
 		for id := range slices.Chunk(e.Payload, 8) {
 			m.history.Slaves = append(m.history.Slaves, int64(be.Uint64(id)))
 		}
-	case KindGroup, KindDropGroup, KindUser, KindDropUser, KindOffsets, KindLoss, KindAccess, KindTransactions, KindRecall, KindLocks:
 	default:
-		return fmt.Errorf("log position %d holds an entry of kind %d, which only a newer Apogee can read", e.Position, e.Kind)
+		if err := checkKind(e); err != nil {
+			return err
+		}
 	}
 	for name, state := range m.states {
 		if err := state.Apply(e); err != nil {

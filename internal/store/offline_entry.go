@@ -1,25 +1,10 @@
 package store
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 )
-
-var kindNames = map[Kind]string{
-	kindRoll: "roll", kindEpoch: "epoch", kindTrim: "trim", kindMessage: "message", KindHeld: "held", KindCarried: "carried",
-	KindReleased: "released", KindTopic: "topic", KindDropTopic: "drop-topic", KindGroup: "group", KindDropGroup: "drop-group",
-	KindOffsets: "offsets", KindLoss: "loss", KindAccess: "access", kindSlaves: "slaves", KindHalf: "half", KindDecided: "decided",
-	KindTransactions: "transactions", KindRecall: "recall", KindLocks: "locks",
-}
-
-// KindName returns the word for a kind of entry.
-func KindName(kind Kind) string { return cmp.Or(kindNames[kind], fmt.Sprint("kind-", kind)) }
-
-// KindNames returns the words for all kinds, in order.
-func KindNames() []string { return slices.Sorted(maps.Values(kindNames)) }
 
 // InQueue reports whether an entry puts a message in a queue.
 func InQueue(e Entry) bool {

@@ -82,8 +82,8 @@ func (v *verifier) note(where Range, problem string) {
 
 // check looks for what no checksum of an entry can show: that it was wrong when written.
 func (v *verifier) check(e Entry) (problem string) {
-	if _, known := kindNames[e.Kind]; !known {
-		return fmt.Sprintf("the entry is of kind %d, which only a newer Apogee can read", e.Kind)
+	if err := checkKind(e); err != nil {
+		return err.Error()
 	}
 	if e.Kind == kindTrim {
 		start, _ := decodeTrim(e.Payload)

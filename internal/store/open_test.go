@@ -7,11 +7,15 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/disk"
+	"github.com/apogee-mq/apogee/internal/store"
+	"github.com/apogee-mq/apogee/internal/store/journal"
 )
 
 // contents returns every file under the store's folder.
@@ -31,6 +35,21 @@ func (r *rig) contents() map[string]string {
 // raiseFormat gives a stamped, checksummed block the next format version.
 func raiseFormat(block []byte) []byte {
 	block[7]++
+	return reseal(block)
+}
+
+// addSection gives a snapshot an empty section called x.
+func addSection(snapshot []byte) []byte {
+	return reseal(slices.Insert(snapshot, len(snapshot)-crc32.Size, 1, 'x', 0, 0, 0, 0))
+}
+
+// newerEntry returns an entry of an unknown kind, encoded for the log's end.
+func (r *rig) newerEntry() []byte {
+	log := r.Summary()
+	return journal.Salt(binary.BigEndian.Uint64(log.ID[:])).Append(nil, store.Entry{Position: log.End, Kind: 200})
+}
+
+func reseal(block []byte) []byte {
 	end := len(block) - crc32.Size
 	binary.BigEndian.PutUint32(block[end:], crc32.Checksum(block[:end], crc32.MakeTable(crc32.Castagnoli)))
 	return block
@@ -51,7 +70,19 @@ func TestRefusedStartsChangeNothing(t *testing.T) {
 		"newer meta": {func(r *rig) {
 			r.edit(filepath.Join(r.config.Dir, "meta"), func(data []byte) []byte { return raiseFormat(data[:256]) })
 		}, "newer Apogee"},
-		"newer snapshot":         {func(r *rig) { r.edit(r.files("snapshots")[1], raiseFormat) }, "newer Apogee"},
+		"newer snapshot": {func(r *rig) { r.edit(r.files("snapshots")[1], raiseFormat) }, "newer Apogee"},
+		"newer section": {func(r *rig) {
+			r.edit(r.files("snapshots")[1], addSection)
+		}, `section "x": it was written by a newer Apogee`},
+		"newer kind of entry": {func(r *rig) {
+			r.open()
+			end, entry := r.Summary().End, r.newerEntry()
+			r.close()
+			segments := r.files("log")
+			base, err := strconv.ParseInt(strings.TrimSuffix(filepath.Base(segments[len(segments)-1]), ".log"), 10, 64)
+			r.must(err)
+			r.edit(segments[len(segments)-1], func(data []byte) []byte { return append(data[:end-base], entry...) })
+		}, "kind 200: it was written by a newer Apogee"},
 		"no log folder":          {func(r *rig) { remove(r, "log") }, "no log segments"},
 		"a log and nothing else": {func(r *rig) { remove(r, "meta"); remove(r, "snapshots") }, "no intact meta file"},
 		"a trimmed log without snapshots": {func(r *rig) {
@@ -87,4 +118,23 @@ func TestRefusedStartsChangeNothing(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAReplicaTakesNothingThatItCouldNotOpen(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.start()
+		r.fill(3)
+		snapshot, _, err := r.Export()
+		r.must(err)
+		_, followErr := r.Follow(r.newerEntry())
+		for _, err := range []error{followErr, r.Replace(addSection(slices.Clone(snapshot)), nil), r.Replace(raiseFormat(snapshot), nil)} {
+			if err == nil || !strings.Contains(err.Error(), "newer Apogee") {
+				t.Errorf("got %v, want a refusal", err)
+			}
+		}
+		r.fill(1)
+		r.close()
+		r.open()
+		r.expect(0, 4)
+	})
 }

@@ -25,7 +25,7 @@ func (s *Store) recover(config Config, dirs folders, features Features) error {
 		return err
 	}
 	snapshots := &snapshotFolder{fs: config.FS, dir: dirs.snapshots}
-	start, hasSnapshot, err := snapshots.load(config.Logger)
+	start, hasSnapshot, err := snapshots.load(features.States, config.Logger)
 	if err != nil {
 		return err
 	}

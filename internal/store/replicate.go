@@ -168,6 +168,9 @@ func (s *Store) Follow(data []byte) (taken int, err error) {
 		if !intact {
 			return taken, fmt.Errorf("%w for log position %d", ErrBadEntry, s.log.End())
 		}
+		if err := checkKind(e); err != nil { // in the log, it would keep this release from starting
+			return taken, err
+		}
 		if bearsOnMessages(e.Kind) {
 			s.commits.lastMessage.Store(e.Position)
 		}

@@ -44,6 +44,17 @@ func decodeSnapshot(data []byte) (snapshot, error) {
 	return s, err
 }
 
+// checkParts refuses state that nothing here would take up, since the next snapshot
+// would drop it for good.
+func (s snapshot) checkParts(states map[string]State) error {
+	for _, name := range slices.Sorted(maps.Keys(s.parts)) {
+		if name != historyPart && name != queuesPart && states[name] == nil {
+			return fmt.Errorf("it has a section %q: %w", name, errTooRecent)
+		}
+	}
+	return nil
+}
+
 // snapshotFolder keeps the two newest snapshots, so that one may be damaged.
 type snapshotFolder struct {
 	fs  disk.FS
@@ -58,7 +69,7 @@ type snapshotFolder struct {
 const snapshotNameFormat = "%020d.snap"
 
 // load returns the newest intact snapshot, if there is one.
-func (f *snapshotFolder) load(logger *slog.Logger) (snapshot, bool, error) {
+func (f *snapshotFolder) load(states map[string]State, logger *slog.Logger) (snapshot, bool, error) {
 	names, err := f.fs.List(f.dir)
 	if err != nil {
 		return snapshot{}, false, err
@@ -75,6 +86,9 @@ func (f *snapshotFolder) load(logger *slog.Logger) (snapshot, bool, error) {
 			return snapshot{}, false, err
 		}
 		s, err := decodeSnapshot(data)
+		if err == nil {
+			err = s.checkParts(states)
+		}
 		if err == nil {
 			f.names, f.positions = []string{name}, []int64{s.position}
 			return s, true, nil

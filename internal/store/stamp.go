@@ -11,8 +11,8 @@ import (
 	"github.com/apogee-mq/apogee/internal/store/journal"
 )
 
-// formatVersion changes with any change to the files that an older Apogee could
-// misread.
+// formatVersion covers every file in a store's folder but the indexes. It rises with
+// any change that an older Apogee could misread: see docs/format.md.
 const formatVersion = 1
 
 // ID tells one broker group's log from every other.
@@ -43,7 +43,8 @@ func (id ID) salt() journal.Salt { return journal.Salt(be.Uint64(id[:])) }
 //
 //	"APOGEE" | u16 format version | 16 bytes store id | i64 position
 //
-// Both end with a CRC-32C of all before it.
+// Both end with a CRC-32C of all before it. That, the magic and the version stay as
+// they are in every format, or a newer file would pass for a damaged one.
 type stamp struct {
 	id       ID
 	position int64

@@ -216,21 +216,28 @@ func TestChangeDecidedOnAnOldTableIsRefused(t *testing.T) {
 	v.awaitKeys("n0", "first")
 }
 
-func TestDamagedFileSaysWhatToDo(t *testing.T) {
-	v := newVoters(t, "n0")
-	v.start("n0", "n0")
-	v.put("first")
-	v.cutPower("n0")
-	data, err := disk.ReadFile(v.disks["n0"], "/c/raft")
-	if err != nil {
-		t.Fatal(err)
-	}
-	data[len(data)/2] ^= 1
-	if err := disk.WriteBytes(v.disks["n0"], "/c/raft", data); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := Start(v.config("n0", "n0")); err == nil || !strings.Contains(err.Error(), "is damaged; remove it") {
-		t.Errorf("got %v", err)
+func TestDamagedOrNewerFileSaysWhatToDoAndStays(t *testing.T) {
+	for at, says := range map[int]string{headerSize + 1: "is damaged; remove it", len(magic) + 3: "its format is 3"} {
+		t.Run(says, func(t *testing.T) {
+			v := newVoters(t, "n0")
+			v.start("n0", "n0")
+			v.put("first")
+			v.cutPower("n0")
+			data, err := disk.ReadFile(v.disks["n0"], "/c/raft")
+			if err != nil {
+				t.Fatal(err)
+			}
+			data[at] ^= 2
+			if err := disk.WriteBytes(v.disks["n0"], "/c/raft", data); err != nil {
+				t.Fatal(err)
+			}
+			if _, err := Start(v.config("n0", "n0")); err == nil || !strings.Contains(err.Error(), says) {
+				t.Errorf("got %v", err)
+			}
+			if after, _ := disk.ReadFile(v.disks["n0"], "/c/raft"); string(after) != string(data) {
+				t.Error("the refusal changed the file")
+			}
+		})
 	}
 }
 

@@ -25,6 +25,7 @@ import (
 //
 //	"APOGEECT" | u32 format | u32 CRC-32 of the rest | a raftpb.Message
 //
+// Every format keeps this header, or a newer file would pass for a damaged one.
 // The message serves as an envelope: From is the voter's id; Term, Vote and Commit its
 // hard state; Entries those after Snapshot.
 const (
@@ -78,7 +79,7 @@ func (s *storage) load(data []byte) error {
 		return fmt.Errorf("%s is damaged; remove it, and this controller will learn its contents from the others, or from the brokers", s.path)
 	}
 	if version := be.Uint32(data[len(magic):]); version != format {
-		return fmt.Errorf("%s has format %d, which this release cannot read; run the release that wrote it", s.path, version)
+		return fmt.Errorf("cannot read %s: its format is %d, and this Apogee reads up to %d: it was written by a newer Apogee; upgrade this one", s.path, version, format)
 	}
 	if err := proto.Unmarshal(data[headerSize:], saved); err != nil {
 		return fmt.Errorf("cannot read %s: %w", s.path, err)

@@ -25,6 +25,10 @@ const (
 	timerRowSize     = 24
 )
 
+// layoutVersion seeds every page's checksum, so that a file of any other layout, or
+// with other hashes, is rebuilt and never misread.
+const layoutVersion = 1
+
 var be = binary.BigEndian
 
 // sorted leaves the table's own slices alone, since others may be reading them.

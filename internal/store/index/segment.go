@@ -76,7 +76,7 @@ func (x *Index) path(from, to int64) string {
 }
 
 func (x *Index) seed(from, to int64) uint32 {
-	return crc32.Checksum(fmt.Appendf(nil, "%d "+fileNameFormat, x.config.Salt, from, to), castagnoli)
+	return crc32.Checksum(fmt.Appendf(nil, "%d %d "+fileNameFormat, layoutVersion, x.config.Salt, from, to), castagnoli)
 }
 
 func (x *Index) writeFile(from, to int64, c contents) error {

@@ -1,0 +1,88 @@
+package store
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/apogee-mq/apogee/internal/store/journal"
+)
+
+// The kinds of entry, each with its payload, big-endian. They are part of the
+// format: see docs/format.md before changing or adding one.
+const (
+	kindRoll    = journal.KindRoll // i64 time
+	kindEpoch   = journal.Kind(2)  // u64 counter | u64 random id
+	kindTrim    = journal.Kind(3)  // i64 start | per queue: u32 topic, i32 queue, i64 oldest offset
+	kindMessage = journal.Kind(4)  // u32 topic | record
+
+	// KindHeld is a message that waits: u32 topic | i64 due | i64 timer id | record.
+	KindHeld = journal.Kind(5)
+	// KindCarried repeats a KindHeld entry that retention is about to take.
+	KindCarried = journal.Kind(6)
+	// KindReleased puts a held message in its queue and so settles its timer. It is
+	// laid out like KindHeld, with topic 0 if the message has no queue to go to.
+	KindReleased = journal.Kind(7)
+
+	// KindTopic creates or changes a topic: u32 topic | the owner's bytes.
+	KindTopic = journal.Kind(8)
+	// KindDropTopic deletes a topic with its queues: u32 topic.
+	KindDropTopic = journal.Kind(9)
+
+	// These are the owner's alone.
+	KindGroup     = journal.Kind(10)
+	KindDropGroup = journal.Kind(11)
+	KindOffsets   = journal.Kind(12)
+	KindLoss      = journal.Kind(13)
+	KindAccess    = journal.Kind(14)
+
+	kindSlaves = journal.Kind(15) // n × i64 broker id
+
+	// KindHalf is a message that awaits its transaction's outcome. It is laid out like
+	// KindHeld, due when it may first be checked. A later copy moves it.
+	KindHalf = journal.Kind(16)
+	// KindDecided is to KindHalf what KindReleased is to KindHeld.
+	KindDecided = journal.Kind(17)
+
+	// These are the owner's alone.
+	KindTransactions = journal.Kind(18)
+	KindRecall       = journal.Kind(19)
+	KindLocks        = journal.Kind(20)
+	KindUser         = journal.Kind(21)
+	KindDropUser     = journal.Kind(22)
+)
+
+// kindNames is the one list of kinds: an entry of any other is neither applied nor appended.
+var kindNames = [256]string{
+	kindRoll: "roll", kindEpoch: "epoch", kindTrim: "trim", kindMessage: "message", KindHeld: "held", KindCarried: "carried",
+	KindReleased: "released", KindTopic: "topic", KindDropTopic: "drop-topic", KindGroup: "group", KindDropGroup: "drop-group",
+	KindOffsets: "offsets", KindLoss: "loss", KindAccess: "access", kindSlaves: "slaves", KindHalf: "half", KindDecided: "decided",
+	KindTransactions: "transactions", KindRecall: "recall", KindLocks: "locks", KindUser: "user", KindDropUser: "drop-user",
+}
+
+// KindName returns the word for a kind of entry.
+func KindName(kind Kind) string { return cmp.Or(kindNames[kind], fmt.Sprint("kind-", kind)) }
+
+// KindNames returns the words for all kinds, in order.
+func KindNames() []string {
+	names := slices.Sorted(slices.Values(kindNames[:]))
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}
+
+// checkKind refuses an entry that this release cannot apply.
+func checkKind(e Entry) error {
+	if kindNames[e.Kind] == "" {
+		return fmt.Errorf("log position %d holds an entry of kind %d: %w", e.Position, e.Kind, errTooRecent)
+	}
+	return nil
+}
+
+// bearsOnMessages reports whether entries of a kind hold a message, or may drop one.
+// A master that needs a slave never commits those alone.
+func bearsOnMessages(kind journal.Kind) bool {
+	switch kind {
+	case kindMessage, KindHeld, KindCarried, KindReleased, KindHalf, KindDecided, KindTransactions, KindRecall:
+		return true
+	}
+	return false
+}
