@@ -46,17 +46,27 @@ func every[T, R any](ctx context.Context, items []T, ask func(context.Context, T
 // some of them answered.
 func gather[R any](masters []master, ask func(master) ([]R, error)) ([]R, error) {
 	results, errs := each(masters, ask)
+	for i, err := range errs {
+		if err != nil {
+			results[i] = nil
+		}
+	}
+	return slices.Concat(results...), joinFailures(masters, errs)
+}
+
+// joinFailures takes an error or nil for each of masters.
+func joinFailures(masters []master, errs []error) error {
 	var failures []error
 	for i, err := range errs {
 		if err != nil {
-			results[i], failures = nil, append(failures, fmt.Errorf("%s: %w", masters[i].group.Name, err))
+			failures = append(failures, fmt.Errorf("%s: %w", masters[i].group.Name, err))
 		}
 	}
 	err := errors.Join(failures...)
 	if err != nil && len(failures) < len(masters) {
 		err = fmt.Errorf("%w: %w", ErrPartial, err)
 	}
-	return slices.Concat(results...), err
+	return err
 }
 
 // failed reports whether err leaves no result to go on with.

@@ -2,19 +2,10 @@ package client
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"time"
 
 	"github.com/apogee-mq/apogee/internal/message"
-	"github.com/apogee-mq/apogee/internal/wire"
-)
-
-const (
-	// localRetryPause spaces the retries that a consumer makes by itself.
-	localRetryPause = time.Second
-	// defaultLocalRetries is stock's limit, for consumers that have no group's to go by.
-	defaultLocalRetries = 16
 )
 
 // Delivery is a message that a consumer has read. The first call of Ack, Retry or
@@ -93,64 +84,4 @@ func (d *Delivery) Ack() {
 	if d.claim() {
 		d.chunk.feed.inbox.settle(d)
 	}
-}
-
-// Retry has the message delivered again, or makes it a dead letter after MaxRetries.
-//
-// It hands the message back to its broker, which may take a moment, and any member of
-// the group gets it after the delay. A consumer that is orderly, broadcasts, has no
-// group or cannot reach the broker repeats the message by itself after a second.
-func (d *Delivery) Retry() {
-	if !d.claim() {
-		return
-	}
-	f := d.chunk.feed
-	limit := f.options.MaxRetries
-	if limit == 0 && !f.options.Orderly {
-		limit = defaultLocalRetries
-	}
-	switch {
-	case f.options.shares() && !f.options.Orderly:
-		d.sendBack(f.options.RetryDelayLevel)
-	case limit > 0 && int(d.stored.retries) >= limit:
-		d.giveUp()
-	default:
-		f.inbox.putBack(d, 1, localRetryPause)
-	}
-}
-
-// DeadLetter moves the message to the topic %DLQ% plus the group's name. A consumer
-// that broadcasts or has no group has no such topic: it logs the message and goes on.
-func (d *Delivery) DeadLetter() {
-	if d.claim() {
-		d.giveUp()
-	}
-}
-
-func (d *Delivery) giveUp() {
-	const toDeadLetters = -1
-	f := d.chunk.feed
-	if f.options.shares() {
-		d.sendBack(toDeadLetters)
-		return
-	}
-	f.broker.cluster.Logger().Error("gave up on a message",
-		"topic", f.queue.Topic, "id", d.stored.id, "broker", f.queue.BrokerName, "queue", f.queue.ID, "offset", d.stored.offset)
-	f.inbox.settle(d)
-}
-
-func (d *Delivery) sendBack(delayLevel int) {
-	f := d.chunk.feed
-	req := newRequest(wire.SendBack, "group", f.options.Group, "originMsgId", d.stored.id, "originTopic", f.queue.Topic, "bname", f.queue.BrokerName)
-	req.Fields.AddInt("offset", d.stored.position)
-	req.Fields.AddInt("delayLevel", int64(delayLevel))
-	if f.options.MaxRetries > 0 {
-		req.Fields.AddInt("maxReconsumeTimes", int64(f.options.MaxRetries))
-	}
-	_, err := f.broker.cluster.Call(context.Background(), f.broker.lead(), req)
-	if f.broker.cluster.Report("send-back of retries", f.queue.BrokerName, err); err != nil {
-		f.inbox.putBack(d, 1, localRetryPause)
-		return
-	}
-	f.inbox.settle(d)
 }

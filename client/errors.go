@@ -54,8 +54,10 @@ func refusedWith(err error, codes ...wire.Code) bool {
 
 // isFinal reports whether trying again is useless.
 func isFinal(err error) bool {
-	if refusal, ok := errors.AsType[*ServerError](err); ok {
-		return !refusal.Retriable()
-	}
-	return errors.Is(err, ErrClosed)
+	return refusedForGood(err) || errors.Is(err, ErrClosed)
+}
+
+func refusedForGood(err error) bool {
+	refusal, ok := errors.AsType[*ServerError](err)
+	return ok && !refusal.Retriable()
 }

@@ -127,30 +127,7 @@ func (b *batch) request(group string, queue int32) *wire.Command {
 		code = wire.SendV2
 		_, _ = item.Decode(b.encoded) // add wrote it
 	}
-	return sendRequest(code, group, b.topic, queue, b.sysFlag, b.born, &item)
-}
-
-// sendRequest names its fields by letter, as the protocol's newer sends do.
-func sendRequest(code wire.Code, group, topic string, queue, sysFlag int32, born time.Time, item *message.BatchItem) *wire.Command {
-	req := newRequest(code, "a", group, "b", topic, "c", wire.TemplateTopic, "h", "0", "j", "0")
-	req.Fields.AddInt("d", autoCreatedQueues)
-	req.Fields.AddInt("e", int64(queue))
-	req.Fields.AddInt("f", int64(sysFlag))
-	req.Fields.AddInt("g", born.UnixMilli())
-	if code == wire.SendBatch {
-		req.Fields.Add("m", "true")
-	} else {
-		req.Fields.AddFunc("i", func(b []byte) []byte { return append(b, item.Properties...) })
-	}
-	req.Body = item.Body
-	return req
-}
-
-// newRequest uses the binary header, which every broker reads, and faster than JSON.
-func newRequest(code wire.Code, fields ...string) *wire.Command {
-	req := wire.NewRequest(code, fields...)
-	req.Encoding = wire.Binary
-	return req
+	return sendHeader{group: group, topic: b.topic, queue: queue, sysFlag: b.sysFlag, born: b.born}.request(code, &item)
 }
 
 func (b *batch) fail(err error) {

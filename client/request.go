@@ -107,8 +107,8 @@ func (d *Delivery) Reply(ctx context.Context, reply Message) error {
 		return err
 	}
 	broker := d.chunk.feed.broker
-	req := sendRequest(wire.SendReplyV2, broker.group, asked.get(message.PropCluster)+replyTopicSuffix, 0, 0, now,
-		&message.BatchItem{Body: reply.Body, Properties: encoded})
+	header := sendHeader{group: broker.group, topic: asked.get(message.PropCluster) + replyTopicSuffix, born: now}
+	req := header.request(wire.SendReplyV2, &message.BatchItem{Body: reply.Body, Properties: encoded})
 	if _, err := broker.cluster.Call(ctx, broker.lead(), req); err != nil {
 		return fmt.Errorf("cannot reply to message %s: %w", d.ID, err)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/apogee-mq/apogee/admin"
+	"github.com/apogee-mq/apogee/internal/bytesize"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -52,7 +53,7 @@ func printCluster(out io.Writer, brokers []admin.BrokerStatus, nameServers []adm
 	}
 	t := newTable("CLUSTER", "GROUP", "ID", "ADDRESS", "ROLE", "STATE", "LAG", "IN SYNC", "PERMISSION")
 	for _, b := range brokers {
-		t.add(b.Cluster, b.Name, b.ID, b.Address, b.Role, b.State, ifKnown(b.Lag, formatBytes),
+		t.add(b.Cluster, b.Name, b.ID, b.Address, b.Role, b.State, ifKnown(b.Lag, bytesize.Format),
 			ifKnown(b.InSync, func(yes bool) string { return map[bool]string{true: "yes", false: "no"}[yes] }),
 			ifKnown(b.Permission, func(perm int) string { return describePermission(wire.Perm(perm), b.Draining) }))
 		for _, problem := range b.Problems {

@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -17,7 +17,6 @@ func configCommand() *cobra.Command {
 }
 
 func configCheckCommand() *cobra.Command {
-	var role string
 	cmd := &cobra.Command{
 		Use:   "check FILE",
 		Short: "Print the settings that a config file results in",
@@ -25,37 +24,37 @@ func configCheckCommand() *cobra.Command {
 with its origin. Warnings go to standard error. The command fails if a value would
 stop the server from starting.`,
 		Example: "  apogee config check conf/broker.conf\n  apogee config check --role namesrv server.properties",
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 || args[0] == "" {
-				return errors.New("name one file to check: apogee config check FILE")
-			}
-			return nil
-		},
-		RunE: func(cmd *cobra.Command, args []string) error {
-			cmd.SilenceUsage = true
-			return checkConfig(cmd.OutOrStdout(), cmd.ErrOrStderr(), args[0], config.Role(role))
-		},
+		Args:    argsAsInUse,
 	}
-	cmd.Flags().StringVar(&role, "role", "", "read the file as a `broker|namesrv` (default: told from its keys and name)")
+	role := cmd.Flags().String("role", "", "read the file as a `broker|namesrv` (default: told from its keys and name)")
+	show := addJSONFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		cmd.SilenceUsage = true
+		report, role, err := config.Check(config.Sources{File: args[0], Env: os.Environ()}, config.Role(*role))
+		for _, warning := range report.Warnings {
+			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
+		}
+		if err != nil {
+			return err
+		}
+		checked := checkedConfig{role, report.Settings, append([]string{}, report.Warnings...)}
+		return show(checked, checked.print)
+	}
 	return cmd
 }
 
-func checkConfig(stdout, stderr io.Writer, path string, role config.Role) error {
-	report, role, err := config.Check(config.Sources{File: path, Env: os.Environ()}, role)
-	for _, warning := range report.Warnings {
-		fmt.Fprintln(stderr, "warning:", warning)
-	}
-	if err != nil {
-		return err
-	}
+type checkedConfig struct {
+	Role     config.Role        `json:"role"`
+	Settings []config.Effective `json:"settings"`
+	Warnings []string           `json:"warnings"`
+}
+
+func (c checkedConfig) print(out io.Writer) error {
 	// The writer buffers, so Flush reports a failed write.
-	table := tabwriter.NewWriter(stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "Settings for apogee %s:\n\nKEY\tORIGIN\tVALUE\n", role)
-	for _, s := range report.Settings {
-		if s.Value == "" {
-			s.Value = "(not set)"
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\n", s.Key, s.Origin, s.Value)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "Settings for apogee %s:\n\nKEY\tORIGIN\tVALUE\n", c.Role)
+	for _, s := range c.Settings {
+		fmt.Fprintf(table, "%s\t%s\t%s\n", s.Key, s.Origin, cmp.Or(s.Value, "(not set)"))
 	}
 	return table.Flush()
 }

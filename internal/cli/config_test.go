@@ -34,6 +34,7 @@ func TestConfigCheck(t *testing.T) {
 		{"brokerName=a\nlistenProt=1", nil, `(?s)apogee broker.*brokerName +\S+a.conf:1 +a\n.*listenPort +default +10911`, `warning: \S+a.conf:2: listenProt`, false},
 		{"listenPort=9876", nil, `(?s)apogee namesrv.*bindAddress +env APOGEE_BIND_ADDRESS +127.0.0.1`, `^$`, false},
 		{"listenPort=9876", []string{"--role", "broker"}, `apogee broker`, `^$`, false},
+		{"listenProt=1", []string{"--json"}, `(?s)^{\s+"role": "broker",.*"key": "listenPort",\s+"value": "10911",\s+"origin": "default".*"warnings": \[\s+"\S+:1: listenProt`, `warning`, false},
 		{"listenPort=x\nduplicationEnable=true", nil, `^$`, `(?s)a.conf:1: listenPort.*a.conf:2: duplicationEnable`, true},
 		{"", []string{"--role", "proxy"}, `^$`, `use broker or namesrv`, true},
 	} {

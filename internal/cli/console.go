@@ -29,7 +29,7 @@ changes: redrive, offset reset, drain and handover.
 On loopback it needs no login. On any other address it needs --users, and should have
 --https-cert. Every user can do all that the console's own access key allows.`,
 		Example: `  apogee console -n '10.0.0.1:9876;10.0.0.2:9876'
-  apogee console passwd alice >> users
+  apogee console passwd admin >> users
   apogee console --http :8443 --users users --https-cert cert.pem --https-key key.pem`,
 		Args: argsAsInUse,
 	}
@@ -99,8 +99,8 @@ func passwordCommand() *cobra.Command {
 		Short: "Print a line for the console's file of users",
 		Long: `Ask for a password, and print NAME with its bcrypt hash, as 'htpasswd -nB' does.
 Without a terminal, the password is the first line of standard input.`,
-		Example: `  apogee console passwd alice >> users
-  apogee console passwd alice < password.txt >> users`,
+		Example: `  apogee console passwd admin >> users
+  apogee console passwd admin < password.txt >> users`,
 		Args: argsAsInUse,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			password, err := readPassword(cmd)

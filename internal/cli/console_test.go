@@ -42,7 +42,7 @@ func serving(t *testing.T, args ...string) string {
 func TestConsoleAdmitsAUserMadeByPasswd(t *testing.T) {
 	var line strings.Builder
 	passwd, users := rootCommand(), filepath.Join(t.TempDir(), "users")
-	passwd.SetArgs([]string{"console", "passwd", "alice"})
+	passwd.SetArgs([]string{"console", "passwd", "admin"})
 	passwd.SetIn(strings.NewReader("\ufeffopen sesame\r\n"))
 	passwd.SetOut(&line)
 	if err := errors.Join(passwd.Execute(), os.WriteFile(users, []byte(line.String()), 0o600)); err != nil {
@@ -51,7 +51,7 @@ func TestConsoleAdmitsAUserMadeByPasswd(t *testing.T) {
 	nameServer := apogeetest.Start(t, apogeetest.Config{}).NameServerAddrs()[0]
 	address := serving(t, "console", "--http", freeConsole, "--users", users, "-n", nameServer)
 	browser := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	resp, err := browser.PostForm(address+"/login", url.Values{"user": {"alice"}, "password": {"open sesame"}})
+	resp, err := browser.PostForm(address+"/login", url.Values{"user": {"admin"}, "password": {"open sesame"}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -31,13 +32,13 @@ can be read after the undrain.`,
 		Example: `  apogee broker drain broker-a
   apogee broker drain broker-a -n '10.0.0.1:9876;10.0.0.2:9876' --timeout 1h
   apogee broker drain broker-a --force --timeout 1m`,
-		Args: oneGroupName,
+		Args: argsAsInUse,
 	}
 	cmd.Flags().DurationVar(&options.Wait, "wait", 35*time.Second, "how long producers get to move; stock clients look at their routes every 30s")
 	cmd.Flags().DurationVar(&options.Timeout, "timeout", 10*time.Minute, "how long to wait in step 3 before failing; 0 for no limit")
 	cmd.Flags().BoolVar(&options.Force, "force", false,
 		"go on though a topic can be written nowhere else, timers or transactions are pending, a lagging group has nobody connected, or --timeout has passed")
-
+	show := addJSONFlag(cmd)
 	return runWithAdmin(cmd, func(ctx context.Context, client *admin.Client, args []string) error {
 		if options.Wait < 0 || options.Timeout < 0 {
 			return errors.New("--wait and --timeout cannot be negative")
@@ -51,16 +52,19 @@ can be read after the undrain.`,
 		if err != nil {
 			return err
 		}
-		out := cmd.OutOrStdout()
-		if len(drained.Left) > 0 {
-			fmt.Fprintln(out, "Left in its store, for after the undrain:")
-		}
-		for _, text := range drained.Left {
-			fmt.Fprintln(out, " ", printable(text))
-		}
-		_, err = fmt.Fprintf(out, "%s is safe to stop. It stays closed until: apogee broker undrain %[1]s\n", args[0])
-		return err
+		return show(drained, func(out io.Writer) error { return printDrained(out, args[0], drained) })
 	})
+}
+
+func printDrained(out io.Writer, group string, drained admin.Drained) error {
+	if len(drained.Left) > 0 {
+		fmt.Fprintln(out, "Left in its store, for after the undrain:")
+	}
+	for _, text := range drained.Left {
+		fmt.Fprintln(out, " ", printable(text))
+	}
+	_, err := fmt.Fprintf(out, "%s is safe to stop. It stays closed until: apogee broker undrain %[1]s\n", group)
+	return err
 }
 
 func undrainCommand() *cobra.Command {
@@ -69,20 +73,16 @@ func undrainCommand() *cobra.Command {
 		Short:   "Put a drained broker group back in service",
 		Long:    "Open the group BROKER to producers and consumers, however far its drain got.\nEach topic gets back its own permission.",
 		Example: "  apogee broker undrain broker-a",
-		Args:    oneGroupName,
+		Args:    argsAsInUse,
 	}
+	show := addJSONFlag(cmd)
 	return runWithAdmin(cmd, func(ctx context.Context, client *admin.Client, args []string) error {
 		if err := client.Undrain(ctx, args[0]); err != nil {
 			return err
 		}
-		_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s is open. Clients return to it within 30 seconds.\n", args[0])
-		return err
+		return show(map[string][]string{"opened": args}, func(out io.Writer) error {
+			_, err := fmt.Fprintf(out, "%s is open. Clients return to it within 30 seconds.\n", args[0])
+			return err
+		})
 	})
-}
-
-func oneGroupName(cmd *cobra.Command, args []string) error {
-	if len(args) != 1 {
-		return fmt.Errorf("name one broker group, as 'apogee cluster' lists them: %s BROKER", cmd.CommandPath())
-	}
-	return nil
 }

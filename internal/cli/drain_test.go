@@ -19,7 +19,13 @@ broker-a is safe to stop. It stays closed until: apogee broker undrain broker-a
 	if table := strings.Join(sortedOutput(t, clusterCommand()), ""); !strings.Contains(table, "closed (draining)") {
 		t.Error(table)
 	}
-	sortedOutput(t, undrainCommand(), "broker-a")
+	compact := strings.NewReplacer("\n", "", "  ", "").Replace
+	if stdout, _, err = executeAlone(drainCommand(), "broker-a", "--force", "--json"); compact(stdout) != `{"left": ["1 message in t, where no group keeps an offset"]}` {
+		t.Errorf("drain printed %s%v", stdout, err)
+	}
+	if stdout, _, err = executeAlone(undrainCommand(), "broker-a", "--json"); compact(stdout) != `{"opened": ["broker-a"]}` {
+		t.Errorf("undrain printed %s%v", stdout, err)
+	}
 	sortedOutput(t, sendCommand(), "t", "b")
 	checkLines(t, sortedOutput(t, consumeCommand(), "t", "--count", "2"), "a\nb\n")
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/apogee-mq/apogee/admin"
+	"github.com/apogee-mq/apogee/internal/bytesize"
 )
 
 func handoverCommand() *cobra.Command {
@@ -22,7 +23,7 @@ for the clients whose routes still show it. RocketMQ's clients look at their rou
 30 seconds, so wait that long before you stop it.`,
 		Example: `  apogee broker handover broker-a
   apogee broker handover broker-a --to 3`,
-		Args: oneGroupName,
+		Args: argsAsInUse,
 	}
 	to := cmd.Flags().Int64("to", 0, "the slave's id, as 'apogee cluster' shows it; 0 for any")
 	show := addJSONFlag(cmd)
@@ -52,24 +53,29 @@ left, the group BROKER waits. This command says what promoting another would los
 with --force it does so. Bringing back a replica that was in sync loses nothing.`,
 		Example: `  apogee broker promote broker-a
   apogee broker promote broker-a --force`,
-		Args: oneGroupName,
+		Args: argsAsInUse,
 	}
 	id := cmd.Flags().Int64("id", 0, "the replica's id, as 'apogee cluster' shows it; 0 for the one with the longest log")
 	force := cmd.Flags().Bool("force", false, "accept the loss")
+	show := addJSONFlag(cmd)
 	return runWithAdmin(cmd, func(ctx context.Context, client *admin.Client, args []string) error {
 		plan, err := client.PlanPromotion(ctx, args[0], *id)
 		if err != nil {
 			return err
 		}
-		printPromotion(cmd.OutOrStdout(), plan)
-		if !*force {
-			return errors.New("nothing was changed; to accept that loss, add --force")
+		result := struct {
+			Plan   admin.Promotion `json:"plan"`
+			Master admin.Master    `json:"master,omitzero"`
+		}{Plan: plan}
+		if err = errors.New("nothing was changed; to accept that loss, add --force"); *force {
+			result.Master, err = client.Promote(ctx, plan)
 		}
-		master, err := client.Promote(ctx, plan)
-		if err != nil {
-			return err
-		}
-		return printMaster(cmd.OutOrStdout(), args[0], master, "If the group is synchronous, it takes sends once a slave has caught up.")
+		return errors.Join(show(result, func(out io.Writer) error {
+			if printPromotion(out, plan); err != nil {
+				return nil //nolint:nilerr // it is joined below
+			}
+			return printMaster(out, args[0], result.Master, "If the group is synchronous, it takes sends once a slave has caught up.")
+		}), err)
 	})
 }
 
@@ -78,7 +84,7 @@ func printPromotion(out io.Writer, plan admin.Promotion) {
 	fmt.Fprintf(out, "Replica %d at %s has the log up to position %d. Promoting it loses every message\nand offset that the group acknowledged beyond that",
 		plan.ID, printable(plan.Address), plan.End)
 	if plan.Lacks > 0 {
-		fmt.Fprintf(out, ": at least %s", formatBytes(plan.Lacks))
+		fmt.Fprintf(out, ": at least %s", bytesize.Format(plan.Lacks))
 	}
 	fmt.Fprintln(out, ".")
 	switch {

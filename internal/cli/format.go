@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/rivo/uniseg"
-
-	"github.com/apogee-mq/apogee/internal/bytesize"
 )
 
 func counted[N int | int64](n N, thing string) string {
@@ -23,8 +21,6 @@ func formatRate(perSecond float64) string {
 	}
 	return strconv.FormatFloat(perSecond, 'f', 0, 64)
 }
-
-func formatBytes(n int64) string { return bytesize.Format(n) }
 
 // formatTime writes local time as one word, which parseTime reads back.
 func formatTime(t time.Time) string {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/apogee-mq/apogee/admin"
+	"github.com/apogee-mq/apogee/internal/bytesize"
 )
 
 func messageCommand() *cobra.Command {
@@ -123,7 +124,7 @@ func printMessage(out io.Writer, m admin.Message, fates []admin.Fate) error {
 	for _, pair := range pairs(m.Properties) {
 		t.add("Property", pair)
 	}
-	size := formatBytes(int64(len(m.Body)))
+	size := bytesize.Format(int64(len(m.Body)))
 	if m.BodyError != "" {
 		size += ", still compressed: " + m.BodyError
 	}

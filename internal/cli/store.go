@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/apogee-mq/apogee/internal/bytesize"
 	"github.com/apogee-mq/apogee/internal/store"
 )
 
@@ -62,7 +63,7 @@ func printVerification(out io.Writer, v store.Verification, damaged bool) error 
 	summary := newTable()
 	summary.add("Store", v.ID)
 	summary.add("Last stop", map[bool]string{true: "in good order", false: "not in good order"}[v.Clean])
-	summary.add("Log", fmt.Sprintf("positions %s (%s)", v.Log, formatBytes(v.Log.To-v.Log.From)))
+	summary.add("Log", fmt.Sprintf("positions %s (%s)", v.Log, bytesize.Format(v.Log.To-v.Log.From)))
 	summary.add("Entries", v.Entries)
 	summary.add("Messages", v.Messages)
 	summary.add("Index files", v.Indexes)

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/apogee-mq/apogee/internal/broker/offset"
+	"github.com/apogee-mq/apogee/internal/bytesize"
 	"github.com/apogee-mq/apogee/internal/message"
 	"github.com/apogee-mq/apogee/internal/store"
 	"github.com/apogee-mq/apogee/internal/wire"
@@ -109,7 +110,7 @@ func (d *dump) topicName(id store.TopicID) string {
 func (e dumpedEntry) line() string {
 	m := e.Message
 	if m == nil {
-		return cmp.Or(printable(e.Detail), formatBytes(e.Size))
+		return cmp.Or(printable(e.Detail), bytesize.Format(e.Size))
 	}
 	place := fmt.Sprintf("%s/%d", m.Topic, m.Queue)
 	if m.Offset != nil {

@@ -7,8 +7,9 @@ import (
 
 // Effective is the value that a key ended up with.
 type Effective struct {
-	Key, Value string
-	Origin     string // "FILE:LINE", "env NAME", "flag --KEY", "default", or the file of live changes
+	Key    string `json:"key"`
+	Value  string `json:"value"`
+	Origin string `json:"origin"` // "FILE:LINE", "env NAME", "flag --KEY", "default", or the file of live changes
 }
 
 // Report tells how a config came about. A load that fails still fills in Warnings.

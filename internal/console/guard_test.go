@@ -81,7 +81,7 @@ func TestALoginGuardsEveryPage(t *testing.T) {
 	certificate, roots := donor.TLS.Certificates[0], x509.NewCertPool()
 	roots.AddCert(donor.Certificate())
 	hash, err := bcrypt.GenerateFromPassword([]byte("open sesame"), bcrypt.MinCost)
-	v := visit(t, orders, console.Config{Users: login.Users{"alice": hash}, Hosts: []string{"MQ.test"}, Certificate: &certificate})
+	v := visit(t, orders, console.Config{Users: login.Users{"admin": hash}, Hosts: []string{"MQ.test"}, Certificate: &certificate})
 	v.must(err)
 	v.http.Transport = &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots}}
 	lockedOut := func() {
@@ -99,20 +99,20 @@ func TestALoginGuardsEveryPage(t *testing.T) {
 	for host, status := range map[string]int{"mq.test:8443": http.StatusOK, "example.com": http.StatusOK, "other.test": http.StatusMisdirectedRequest} {
 		v.do("GET /login", "", "Host", host).is(status)
 	}
-	v.do("POST /login", "user=alice&password=open+sesame", "Sec-Fetch-Site", "cross-site").is(http.StatusForbidden)
-	v.post("/login", "user", "alice", "password", "open sesame", "next", "/messages?topic=orders").is(http.StatusOK, "No message matches.", "Log out alice")
+	v.do("POST /login", "user=admin&password=open+sesame", "Sec-Fetch-Site", "cross-site").is(http.StatusForbidden)
+	v.post("/login", "user", "admin", "password", "open sesame", "next", "/messages?topic=orders").is(http.StatusOK, "No message matches.", "Log out admin")
 	v.post("/logout").is(http.StatusOK)
 	lockedOut()
 
 	v.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	for _, next := range []string{"//other.test", `/\other.test`, "https://other.test", "/\t/other.test"} {
-		a := v.post("/login", "user", "alice", "password", "open sesame", "next", next).is(http.StatusSeeOther)
+		a := v.post("/login", "user", "admin", "password", "open sesame", "next", next).is(http.StatusSeeOther)
 		if cookie := a.Cookies()[0]; a.Header.Get("Location") != "/" || !cookie.Secure || !cookie.HttpOnly {
 			t.Errorf("for %q: %v", next, a.Header)
 		}
 	}
 	for range 5 {
-		v.post("/login", "user", "alice", "password", "guess").is(http.StatusForbidden, "wrong")
+		v.post("/login", "user", "admin", "password", "guess").is(http.StatusForbidden, "wrong")
 	}
-	v.post("/login", "user", "alice", "password", "open sesame").is(http.StatusTooManyRequests, "Wait a minute")
+	v.post("/login", "user", "admin", "password", "open sesame").is(http.StatusTooManyRequests, "Wait a minute")
 }

@@ -20,7 +20,7 @@ func TestAnOperatorsDay(t *testing.T) {
 	hash, err := bcrypt.GenerateFromPassword([]byte("open sesame"), bcrypt.MinCost)
 	must(t, err)
 	web, err := console.Start(console.Config{
-		Address: "127.0.0.1:0", Cluster: s.connection, Users: login.Users{"alice": hash}, Interval: time.Second, Logger: s.connection.Logger,
+		Address: "127.0.0.1:0", Cluster: s.connection, Users: login.Users{"admin": hash}, Interval: time.Second, Logger: s.connection.Logger,
 	})
 	must(t, err)
 	t.Cleanup(web.Close)
@@ -30,7 +30,7 @@ func TestAnOperatorsDay(t *testing.T) {
 	b.look("en-login")
 	b.follow("#language")
 	b.look("zh-login")
-	b.write("[name=user]", "alice")
+	b.write("[name=user]", "admin")
 	b.write("[name=password]", "open sesame")
 	b.follow("button")
 	b.await("billing")

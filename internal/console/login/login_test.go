@@ -23,17 +23,17 @@ func quickHash(t *testing.T) string {
 
 func TestUsersAreReadAsEditorsAndHtpasswdSaveThem(t *testing.T) {
 	hash := quickHash(t)
-	users, err := ParseUsers("\ufeff# operators\r\n\r\n alice : " + hash + " \r\n\ufeff小明:" + strings.Replace(hash, "$2a$", "$2y$", 1))
-	if err != nil || !users.admits("alice", "open sesame") || !users.admits("小明", "open sesame") {
+	users, err := ParseUsers("\ufeff# operators\r\n\r\n admin : " + hash + " \r\n\ufeff运维:" + strings.Replace(hash, "$2a$", "$2y$", 1))
+	if err != nil || !users.admits("admin", "open sesame") || !users.admits("运维", "open sesame") {
 		t.Fatalf("got %q, %v", users, err)
 	}
-	if users.admits("alice", "open") || users.admits("bob", "open sesame") {
+	if users.admits("admin", "open") || users.admits("guest", "open sesame") {
 		t.Error("a wrong name or password was admitted")
 	}
 }
 
 func TestABadFileNamesTheCauseAndNoSecret(t *testing.T) {
-	good := "alice:" + quickHash(t) + "\n"
+	good := "admin:" + quickHash(t) + "\n"
 	for text, want := range map[string]string{
 		"# nobody":                "no user",
 		good + "hunter2":          "line 2 is not NAME:HASH",
@@ -60,10 +60,10 @@ func TestEveryNameThatIsAllowedIsReadBack(t *testing.T) {
 
 func TestGuessesAreLimitedForEachSource(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := NewGate(Users{"alice": []byte(quickHash(t))})
+		g := NewGate(Users{"admin": []byte(quickHash(t))})
 		try := func(from, password string, want error) {
 			t.Helper()
-			if _, err := g.Enter(netip.MustParseAddr(from), "alice", password); !errors.Is(err, want) {
+			if _, err := g.Enter(netip.MustParseAddr(from), "admin", password); !errors.Is(err, want) {
 				t.Fatalf("from %s: got %v, want %v", from, err, want)
 			}
 		}
@@ -80,14 +80,14 @@ func TestGuessesAreLimitedForEachSource(t *testing.T) {
 
 func TestSessionsEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := NewGate(Users{"alice": []byte(quickHash(t))})
+		g := NewGate(Users{"admin": []byte(quickHash(t))})
 		var tokens []string
 		for range maxUserSessions + 1 {
-			token, _ := g.Enter(netip.IPv6Loopback(), "alice", "open sesame")
+			token, _ := g.Enter(netip.IPv6Loopback(), "admin", "open sesame")
 			tokens = append(tokens, token)
 		}
 		g.Leave(tokens[1])
-		if g.User(tokens[0])+g.User(tokens[1])+g.User("") != "" || g.User(tokens[2]) != "alice" {
+		if g.User(tokens[0])+g.User(tokens[1])+g.User("") != "" || g.User(tokens[2]) != "admin" {
 			t.Error("only the oldest session, and the one that left, should have ended")
 		}
 		if time.Sleep(SessionLength); g.User(tokens[2]) != "" {
