@@ -20,7 +20,7 @@ import (
 func serving(t *testing.T, args ...string) string {
 	t.Helper()
 	screen, out := io.Pipe()
-	cmd := rootCommand()
+	cmd := Command()
 	cmd.SetArgs(args)
 	cmd.SetOut(out)
 	cmd.SetErr(t.Output())
@@ -41,7 +41,7 @@ func serving(t *testing.T, args ...string) string {
 
 func TestConsoleAdmitsAUserMadeByPasswd(t *testing.T) {
 	var line strings.Builder
-	passwd, users := rootCommand(), filepath.Join(t.TempDir(), "users")
+	passwd, users := Command(), filepath.Join(t.TempDir(), "users")
 	passwd.SetArgs([]string{"console", "passwd", "admin"})
 	passwd.SetIn(strings.NewReader("\ufeffopen sesame\r\n"))
 	passwd.SetOut(&line)

@@ -43,7 +43,7 @@ func TestDevShowsAFailover(t *testing.T) {
 	apogee := func(args ...string) string {
 		t.Helper()
 		var printed strings.Builder
-		cmd := rootCommand()
+		cmd := Command()
 		cmd.SetArgs(args)
 		cmd.SetOut(&printed)
 		cmd.SetErr(t.Output())

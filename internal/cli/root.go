@@ -20,7 +20,7 @@ func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
-	if err := rootCommand().ExecuteContext(ctx); err != nil {
+	if err := Command().ExecuteContext(ctx); err != nil {
 		if !errors.Is(err, errReported) {
 			fmt.Fprintln(os.Stderr, "apogee:", printableLines(err.Error())) // it may quote a server or a client
 		}
@@ -29,7 +29,8 @@ func Main() int {
 	return 0
 }
 
-func rootCommand() *cobra.Command {
+// Command returns the whole tree of commands.
+func Command() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "apogee",
 		Short: "A message cluster for Apache RocketMQ's clients, in one binary",

@@ -10,7 +10,7 @@ import (
 
 func TestEveryHelpPageHasExamplesThatParse(t *testing.T) {
 	example, flag := regexp.MustCompile(`apogee [^|<>\n]*`), regexp.MustCompile(` --?([a-zA-Z][\w-]*)`)
-	root := rootCommand()
+	root := Command()
 	var visit func(cmd *cobra.Command)
 	visit = func(cmd *cobra.Command) {
 		if !strings.Contains(cmd.Example, cmd.CommandPath()) {

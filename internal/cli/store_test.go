@@ -43,7 +43,7 @@ func stoppedStore(t *testing.T) string {
 	defer func() { must(t, broker.Close()) }()
 
 	run := func(args ...string) {
-		_, _, err := executeAlone(rootCommand(), append(args, "-n", nameServer.Address)...)
+		_, _, err := executeAlone(Command(), append(args, "-n", nameServer.Address)...)
 		must(t, err)
 	}
 	for i := range storedMessages {
@@ -127,11 +127,11 @@ func TestStoreCommands(t *testing.T) {
 			must(t, os.CopyFS(dir, os.DirFS(original)))
 			must(t, c.harm(dir))
 			before := contentsOf(t, dir)
-			report, _, err := executeAlone(rootCommand(), "store", "verify", dir)
+			report, _, err := executeAlone(Command(), "store", "verify", dir)
 			if (err != nil) != c.damaged || !strings.Contains(report, c.says) {
 				t.Errorf("verify gives %v and\n%s", err, report)
 			}
-			lines, _, _ := executeAlone(rootCommand(), "store", "dump", dir, "--kind", "message")
+			lines, _, _ := executeAlone(Command(), "store", "dump", dir, "--kind", "message")
 			if n := strings.Count(lines, " orders/"); n != c.left && (c.left >= 0 || n == 0 || n >= storedMessages) {
 				t.Errorf("dump has %d messages", n)
 			}
@@ -141,18 +141,18 @@ func TestStoreCommands(t *testing.T) {
 		})
 	}
 
-	if out, _, err := executeAlone(rootCommand(), "store", "dump", filepath.Join(original, "meta")); out != "" || !strings.Contains(fmt.Sprint(err), "nor a tail") {
+	if out, _, err := executeAlone(Command(), "store", "dump", filepath.Join(original, "meta")); out != "" || !strings.Contains(fmt.Sprint(err), "nor a tail") {
 		t.Errorf("another file gives %q, %v", out, err)
 	}
 
-	all, _, err := executeAlone(rootCommand(), "store", "dump", original)
+	all, _, err := executeAlone(Command(), "store", "dump", original)
 	for _, part := range []string{"a master begins epoch 1", `"topicName":"orders"`, `@39 `, `\x1b[2Jorder 39 ...`, " due 20", "billing: ", "the segment ends"} {
 		if err != nil || !strings.Contains(all, part) || strings.Contains(all, "\x1b") {
 			t.Fatalf("got %v, and no %s in\n%s", err, part, all)
 		}
 	}
 	var entry dumpedEntry
-	line, _, err := executeAlone(rootCommand(), "store", "dump", original, "--topic", "orders", "--from", "1500000", "--limit", "1", "--json")
+	line, _, err := executeAlone(Command(), "store", "dump", original, "--topic", "orders", "--from", "1500000", "--limit", "1", "--json")
 	must(t, err)
 	must(t, json.Unmarshal([]byte(line), &entry))
 	if entry.Position < 1500000 || entry.Position-entry.Size >= 1500000 || !strings.HasPrefix(entry.Message.Text, fmt.Sprintf("\x1b[2Jorder %d .", *entry.Message.Offset)) {
