@@ -54,5 +54,5 @@ func timeToSlave(ctx context.Context, s *site, fault func(master *testbed.Proces
 	}
 	first[0].Ack()
 	_, err = consumer.Poll(ctx, 1)
-	return report.Reading{Value: time.Since(began).Seconds() * 1000}, err
+	return report.Reading{Value: milliseconds(time.Since(began))}, err
 }

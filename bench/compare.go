@@ -32,13 +32,11 @@ func measure(ctx context.Context, w workload, opts options, entrants []*entrant)
 	if len(entrants) == 0 {
 		return nil, nil
 	}
-	err := takeTurns(ctx, entrants, opts.jitWarmUp, func(ctx context.Context, e *entrant) (err error) {
-		e.trial, err = e.setUp(ctx, e.site)
-		if warmUp := opts.warmUp(w, e.product.String(), e.warmedUp); err == nil && warmUp > 0 {
-			log.Printf("%s %s: warming up for %s", w.name, e.product, warmUp)
-			_, err = e.run(ctx, warmUp)
+	err := takeTurns(ctx, entrants, opts.warmUpLimit, func(ctx context.Context, e *entrant) (err error) {
+		if e.trial, err = e.setUp(ctx, e.site); err != nil || w.cold {
+			return err
 		}
-		return err
+		return warmUp(ctx, opts, e)
 	})
 	if err != nil {
 		return nil, err
@@ -55,6 +53,9 @@ func measure(ctx context.Context, w workload, opts options, entrants []*entrant)
 	})
 	if err != nil {
 		return nil, err
+	}
+	if w.draw != nil {
+		return nil, w.draw(opts, entrants)
 	}
 	if w.rival != nil {
 		third := len(rows) / 3
@@ -88,13 +89,17 @@ func runAll(ctx context.Context, w workload, opts options, entrants []*entrant) 
 }
 
 func record(rows []report.Row, w workload, e *entrant, readings []report.Reading) {
+	if w.draw != nil {
+		e.runs = append(e.runs, readings)
+		return
+	}
 	for i, reading := range readings {
 		row := &rows[e.firstFigure+i]
 		row.Figure = w.figures[e.firstFigure+i]
 		if e.product.String() == apogee {
 			row.Apogee = append(row.Apogee, reading)
 		} else {
-			row.Stock = append(row.Stock, reading)
+			row.Peer = append(row.Peer, reading)
 		}
 		log.Printf("%s %s: %s", w.name, e.product, row.Describe(reading))
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+
+	"github.com/apogee-mq/apogee/bench/internal/report"
 )
 
 // An estate hands out sites, and keeps stock's between workloads that share it.
@@ -23,6 +25,7 @@ type entrant struct {
 	name        string
 	setUp       setUp
 	firstFigure int
+	runs        [][]report.Reading // kept for a workload that draws
 }
 
 func (e *estate) lease(ctx context.Context, w workload) (entrants []*entrant, err error) {
@@ -36,10 +39,7 @@ func (e *estate) lease(ctx context.Context, w workload) (entrants []*entrant, er
 	if w.rival != nil {
 		setUps = append(setUps, w.rival)
 	}
-	for _, name := range e.opts.products {
-		if name == stock && w.apogeeOnly {
-			continue
-		}
+	for _, name := range e.opts.productsFor(w) {
 		product, err := w.product(ctx, name)
 		if err != nil {
 			return entrants, err
@@ -60,7 +60,7 @@ func (e *estate) release(w workload, entrants []*entrant, sound bool) (err error
 	for _, used := range entrants {
 		if sound && w.shares && !w.leavesWork && used.product.String() == stock {
 			used.closeClient()
-			used.warmedUp, e.kept = true, used.site
+			e.kept = used.site
 		} else {
 			err = errors.Join(err, used.close())
 		}

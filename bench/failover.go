@@ -142,7 +142,7 @@ func timeOutage(ctx context.Context, s *site, fault func(master *testbed.Process
 		return report.Reading{}, err
 	}
 	sendUntilAcknowledged(ctx, p, s.topicName)
-	return report.Reading{Value: time.Since(began).Seconds() * 1000}, ctx.Err()
+	return report.Reading{Value: milliseconds(time.Since(began))}, ctx.Err()
 }
 
 // handOverAfterLoad times the pause at a sender that, like RocketMQ's clients, stays
@@ -189,7 +189,7 @@ func handOverAfterLoad(ctx context.Context, s *site, d time.Duration) ([]report.
 			if err != nil {
 				return err
 			}
-			pause.Value, pause.Refused = max(pause.Value, time.Since(began).Seconds()*1000), pause.Refused+tally.Refused
+			pause.Value, pause.Refused = max(pause.Value, milliseconds(time.Since(began))), pause.Refused+tally.Refused
 		}
 		return nil
 	})

@@ -28,8 +28,7 @@ var javaSend = workload{
 		{Title: "Java client, 64 threads of sync sends", Unit: "k/s"},
 		{Title: "Broker CPU per message under that client", Unit: "µs", LowerIsBetter: true, Target: report.Target{Times: 1 / 0.3}},
 	},
-	javaClient: true,
-	shares:     true,
+	shares: true,
 	setUp: func(ctx context.Context, s *site) (trial, error) {
 		c, err := s.startCluster(ctx, nil)
 		if err != nil {
@@ -92,6 +91,7 @@ func startSyncSender(ctx context.Context, s *site, c cluster) (syncSender, error
 	if err := cmd.Start(); err != nil {
 		return syncSender{}, err
 	}
+	s.clientJVM = cmd.Process.Pid
 	s.stopClient = sync.OnceFunc(func() {
 		kill()
 		_ = cmd.Wait() // reports the kill

@@ -1,15 +1,17 @@
-// Bench measures Apogee beside Apache RocketMQ ("stock") and prints a Markdown
-// table. It needs Linux and, to run stock or its client, a JDK and Maven.
+// Bench measures Apogee beside Apache RocketMQ ("stock") and NATS JetStream, prints
+// a Markdown table and draws a plot. It needs Linux and, to run stock or its client, a
+// JDK and Maven.
 //
 //	go run ./bench                                  everything
 //	go run ./bench peers                            a set of workloads
 //	go run ./bench -only apogee send-1x64 pull      a quick look while tuning
 //	go run ./bench -h                               flags and workloads
 //
-// Both products get the same clients. They take turns run by run, because a
-// machine's speed drifts, and the one that waits is frozen. Afterwards every
-// acknowledged message is read back. Each workload's rows go to standard error
-// when it ends, and the whole table to standard output.
+// Apogee and stock get the same clients, and JetStream its own. The products take
+// turns run by run, because a machine's speed drifts, and those that wait are frozen.
+// Afterwards every acknowledged message is read back, or counted where a Go client
+// library sent it. Each workload's rows go to standard error when it ends, and the
+// whole table to standard output.
 package main
 
 import (
@@ -78,7 +80,7 @@ func run(opts options) (err error) {
 		if err != nil {
 			log.Printf("%s failed: %v", w.name, err)
 			failures = append(failures, fmt.Errorf("%s: %w", w.name, err))
-		} else if len(measured) > 0 {
+		} else {
 			log.Printf("%s took %s\n%s", w.name, time.Since(began).Round(time.Second), report.Rows(measured))
 		}
 		rows = append(rows, measured...)

@@ -5,7 +5,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 )
 
 func parse(t *testing.T, args ...string) options {
@@ -18,11 +17,17 @@ func parse(t *testing.T, args ...string) options {
 }
 
 func TestOptionsPickProductsAndWorkloads(t *testing.T) {
-	if all := parse(t); len(all.products) != 2 || len(all.workloads) != len(allWorkloads()) {
-		t.Errorf("by default got %v and %d workloads", all.products, len(all.workloads))
+	all := parse(t)
+	if len(all.workloads) != len(allWorkloads()) {
+		t.Errorf("by default got %d workloads", len(all.workloads))
+	}
+	for want, w := range map[string]workload{"apogee stock": pull, "apogee": keyLookup, "apogee jetstream": jetStream1x1, "apogee stock jetstream": curve} {
+		if got := strings.Join(all.productsFor(w), " "); got != want {
+			t.Errorf("%s runs on %s, want %s", w.name, got, want)
+		}
 	}
 	some := parse(t, "-only", "apogee", "crash", "pull")
-	if len(some.products) != 1 || some.products[0] != apogee || len(some.workloads) != 2 || some.workloads[1].name != "pull" {
+	if !some.uses(apogee) || some.uses(stock) || len(some.workloads) != 2 || some.workloads[1].name != "pull" {
 		t.Errorf("got %+v", some)
 	}
 }
@@ -46,7 +51,7 @@ func TestEachNameMeansOneThing(t *testing.T) {
 
 func TestBadOptionsAreExplained(t *testing.T) {
 	for args, want := range map[string]string{
-		"-only kafka":  "use apogee or stock",
+		"-only kafka":  "use apogee, stock or jetstream",
 		"pull -runs 1": "put flags first",
 		"send":         "send-1x64",
 		"-runs 0":      "above zero",
@@ -55,23 +60,6 @@ func TestBadOptionsAreExplained(t *testing.T) {
 		var output strings.Builder
 		if _, err := parseOptions(strings.Fields(args), &output); err == nil || !strings.Contains(output.String(), want) {
 			t.Errorf("%s: got %v and %q, want an error and %q", args, err, &output, want)
-		}
-	}
-}
-
-func TestOnlyAJVMGetsTheLongWarmUp(t *testing.T) {
-	for _, test := range []struct {
-		workload workload
-		product  string
-		want     time.Duration
-	}{
-		{send1x64, stock, 20 * time.Second},
-		{send1x64, apogee, 2 * time.Second},
-		{javaSend, apogee, 20 * time.Second},
-		{start, stock, 0},
-	} {
-		if got := parse(t).warmUp(test.workload, test.product, false); got != test.want {
-			t.Errorf("%s on %s warms up for %s, want %s", test.workload.name, test.product, got, test.want)
 		}
 	}
 }

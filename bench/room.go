@@ -18,17 +18,21 @@ const (
 	standingBytes = 6 * gib
 )
 
-// bytesPerSecond is a generous bound on what each product can write.
-var bytesPerSecond = map[string]float64{apogee: 1 * gib, stock: 0.25 * gib}
+// Generous bounds on what each product can write in a second.
+const (
+	apogeeBytesPerSecond = 1 * gib
+	stockBytesPerSecond  = gib / 8
+)
 
 // roomNeeded covers the two set-ups of one workload, whose data is deleted before
 // the next starts. What stock's shared servers gather is less.
 func roomNeeded(opts options) int64 {
 	need := float64(reserve + standingBytes)
-	for _, product := range opts.products {
-		loadTime := opts.warmUp(send1x64, product, false).Seconds() + float64(opts.runs)*opts.duration.Seconds()
-		need += 2 * loadTime * bytesPerSecond[product]
+	measured := float64(opts.runs) * opts.duration.Seconds()
+	if opts.uses(stock) {
+		need += 2 * (opts.warmUpLimit.Seconds() + measured) * stockBytesPerSecond
 	}
+	need += 2 * (nativeWarmUp.Seconds() + measured) * apogeeBytesPerSecond
 	return int64(need)
 }
 

@@ -14,11 +14,13 @@ var pipelined = load.Shape{Connections: 1, InFlight: 64}
 
 var manyConnections = load.Shape{Connections: 64, InFlight: 1}
 
+var syncFlushConfig = testbed.Config{"flushDiskType": "SYNC_FLUSH"}
+
 var (
 	send1x1   = sendWorkload("send-1x1", "Send 1×1", 8, load.Shape{Connections: 1, InFlight: 1}, nil)
 	send1x64  = sendWorkload("send-1x64", "Send 1×64", 5, pipelined, nil)
 	send64x1  = sendWorkload("send-64x1", "Send 64×1", 2.1, manyConnections, nil)
-	syncFlush = sendWorkload("sync-flush", "Send 1×64, SYNC_FLUSH", 3, pipelined, testbed.Config{"flushDiskType": "SYNC_FLUSH"})
+	syncFlush = sendWorkload("sync-flush", "Send 1×64, SYNC_FLUSH", 3, pipelined, syncFlushConfig)
 )
 
 func sendWorkload(name, title string, times float64, shape load.Shape, config testbed.Config) workload {

@@ -15,7 +15,11 @@ type set struct {
 // sets is in the order of the table. A new workload is a file and a word here.
 // Those that share stock's servers stand together.
 var sets = []set{
-	{"peers", []workload{send1x1, send1x64, send64x1, pull, javaSend, latency, manyQueues, syncFlush, doubleWrite}},
+	{"peers", []workload{
+		send1x1, send1x64, send64x1, pull, javaSend, latency, curve, manyQueues,
+		syncFlush, doubleWrite,
+		jetStream1x1, jetStream1x64, jetStreamBuffered, jetStreamSyncFlush, jetStreamStart,
+	}},
 	{"growth", growthWorkloads},
 	{"features", []workload{timedSend, timerLateness, transactions, slaveCost, pendingTimers, keyLookup}},
 	{"footprint", []workload{start, crash}},

@@ -6,8 +6,9 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"slices"
 	"strings"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/apogee-mq/apogee/bench/internal/host"
 	"github.com/apogee-mq/apogee/test/testbed"
@@ -25,7 +26,7 @@ func describeSetting(ctx context.Context, opts options) (string, error) {
 		fmt.Sprintf("Load: %d × %s, 1 KiB bodies (unless a row says otherwise) that do not compress, %d queues, JSON headers, loopback", opts.runs, opts.duration, topicQueues),
 		"Machine, shared by load and servers: " + machine,
 	}
-	if slices.Contains(opts.products, apogee) {
+	if opts.uses(apogee) {
 		product, err := testbed.Apogee(ctx)
 		if err != nil {
 			return "", err
@@ -36,7 +37,7 @@ func describeSetting(ctx context.Context, opts options) (string, error) {
 		}
 		lines = append(lines, fmt.Sprintf("Apogee: %s; load generator built with %s", version, runtime.Version()))
 	}
-	if slices.Contains(opts.products, stock) {
+	if opts.uses(stock) {
 		if _, err := testbed.Classpath(ctx, testbed.Stock5); err != nil {
 			return "", err
 		}
@@ -44,9 +45,15 @@ func describeSetting(ctx context.Context, opts options) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		lines = append(lines, fmt.Sprintf("Stock: Apache RocketMQ %s on %s, warmed up for %s (half that where its servers come warm from the workload before), "+
+		lines = append(lines, fmt.Sprintf("Stock: Apache RocketMQ %s on %s, warmed up until it stops compiling (at most %s), "+
 			"with heaps of %d MiB (slaves: %d MiB; start and memory: %d MiB)",
-			testbed.Stock5, java, opts.jitWarmUp, rateHeapMiB, slaveHeapMiB, coldHeapMiB))
+			testbed.Stock5, java, opts.warmUpLimit, rateHeapMiB, slaveHeapMiB, coldHeapMiB))
+	}
+	if opts.uses(jetStream) {
+		if _, err := testbed.JetStream(ctx); err != nil {
+			return "", err
+		}
+		lines = append(lines, fmt.Sprintf("JetStream: nats-server %s, one stream on file with one replica; its rows have nats.go %s against Apogee's Go client", testbed.NATSVersion, nats.Version))
 	}
 	if opts.scale != 1 {
 		lines = append(lines, fmt.Sprintf("**Scaled**: rows that name millions of messages had %g times as many", opts.scale))

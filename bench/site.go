@@ -23,11 +23,11 @@ type site struct {
 	servers []*testbed.Process
 	// cluster outlives a workload if the site does.
 	cluster   cluster
-	warmedUp  bool
 	topicName string
 	scale     float64
-	// stopClient ends a client process, if the workload has one.
+	// stopClient ends a client that lives through the runs, if the workload has one.
 	stopClient func()
+	clientJVM  int // its process id, if it is in Java
 }
 
 // A cluster is a name server, a master and a topic on that master.
@@ -92,7 +92,7 @@ func (s *site) closeClient() {
 	if s.stopClient != nil {
 		s.stopClient()
 	}
-	s.stopClient = nil
+	s.stopClient, s.clientJVM = nil, 0
 }
 
 // close ends the site's processes and deletes its data.

@@ -34,7 +34,16 @@ func startAndIdle(ctx context.Context, s *site, idle time.Duration) ([]report.Re
 		return nil, err
 	}
 	topic := load.NewTopic(broker.Addr(), s.topicName, 1)
-	firstSend, err := timeToSend(ctx, broker, topic)
+	readings, err := s.timeStartAndIdle(ctx, broker, topic, idle)
+	if err != nil {
+		return nil, err
+	}
+	return readings, topic.Verify(ctx)
+}
+
+// timeStartAndIdle starts a server, and then reads the memory of all at the site.
+func (s *site) timeStartAndIdle(ctx context.Context, server *testbed.Process, topic destination, idle time.Duration) ([]report.Reading, error) {
+	firstSend, err := timeToSend(ctx, server, topic)
 	if err != nil {
 		return nil, err
 	}
@@ -43,14 +52,23 @@ func startAndIdle(ctx context.Context, s *site, idle time.Duration) ([]report.Re
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	brokerMiB, brokerErr := host.AnonymousMiB(broker.PID())
-	nameServerMiB, nameServerErr := host.AnonymousMiB(nameServer.PID())
-	return []report.Reading{firstSend, {Value: brokerMiB + nameServerMiB}}, errors.Join(brokerErr, nameServerErr, topic.Verify(ctx))
+	var memory report.Reading
+	err = s.each(func(server *testbed.Process) error {
+		used, err := host.AnonymousMiB(server.PID())
+		memory.Value += used
+		return err
+	})
+	return []report.Reading{firstSend, memory}, err
+}
+
+// A destination is a topic or a stream.
+type destination interface {
+	SendOne(context.Context) (load.Tally, error)
 }
 
 // timeToSend kills the broker if it is running, starts it, and reads the time
 // from the beginning until it acknowledges a send.
-func timeToSend(ctx context.Context, broker *testbed.Process, topic *load.Topic) (report.Reading, error) {
+func timeToSend(ctx context.Context, broker *testbed.Process, topic destination) (report.Reading, error) {
 	began := time.Now()
 	broker.Kill()
 	if err := broker.Start(); err != nil {

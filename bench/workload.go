@@ -18,8 +18,6 @@ type workload struct {
 	// cold marks a workload whose runs each start their own servers. It has no
 	// warm-up, and stock gets the small heap that favours its start and memory.
 	cold bool
-	// javaClient marks a client that needs stock's warm-up with either product.
-	javaClient bool
 	// shares marks a workload on a lone master with the default config. Stock's
 	// servers pass from one such workload to the next, with their compiled code.
 	shares bool
@@ -27,6 +25,8 @@ type workload struct {
 	leavesWork bool
 	// apogeeOnly marks a workload whose targets do not depend on stock.
 	apogeeOnly bool
+	// peers, if set, are what Apogee is compared with instead of stock. A table has room for one.
+	peers []string
 	// once marks a workload too long and too steady to repeat.
 	once bool
 	// lasts is the length of a run that does not go by -duration.
@@ -36,6 +36,8 @@ type workload struct {
 	// in thirds: those of the first, those of the second, and each of the second over
 	// its like of the first.
 	rival setUp
+	// draw, if set, makes a picture of the runs, and the workload has no figures.
+	draw func(options, []*entrant) error
 }
 
 // A setUp starts and fills what all the runs at one site share.
@@ -60,6 +62,8 @@ func (w workload) product(ctx context.Context, name string) (testbed.Product, er
 	switch {
 	case name == apogee:
 		return testbed.Apogee(ctx)
+	case name == jetStream:
+		return testbed.JetStream(ctx)
 	case w.cold:
 		return testbed.Stock(ctx, coldHeapMiB)
 	}

@@ -17,6 +17,7 @@ const (
 	nameServerRole role = "namesrv"
 	brokerRole     role = "broker"
 	devRole        role = "dev"
+	natsRole       role = "server" // not Apogee's
 )
 
 // A Product is an implementation whose servers can be started.
@@ -34,10 +35,10 @@ func (p Product) In(segment *Segment) Product {
 	return p
 }
 
-// String returns "apogee" or "stock".
+// String returns "apogee", "stock" or "jetstream".
 func (p Product) String() string { return p.name }
 
-// Binary returns the program that the servers run in: Apogee's own, or java.
+// Binary returns the program that the servers run in: their own, or java.
 func (p Product) Binary() string { return p.binary }
 
 // Apogee returns the binary that APOGEE_BINARY names, or else builds one from

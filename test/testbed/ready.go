@@ -40,6 +40,9 @@ func (p *Process) WaitReady(ctx context.Context) error {
 }
 
 func (p *Process) probe(ctx context.Context) error {
+	if p.role == natsRole {
+		return p.awaitGreeting(ctx)
+	}
 	// A broker refuses this request, which shows just as well that it is serving.
 	if _, err := p.clusterInfo(ctx); err != nil {
 		return err

@@ -2,9 +2,11 @@
 package host
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"runtime"
+	"strconv"
 	"strings"
 	"time"
 
@@ -21,6 +23,28 @@ func CPUTime(pid int) (time.Duration, error) {
 		return 0, fmt.Errorf("read the CPU time of process %d: %w", pid, err)
 	}
 	return time.Duration(now.Nano()), nil
+}
+
+// ThreadsCPUTime is CPUTime for those living threads that have part in their name.
+func ThreadsCPUTime(pid int, part string) (sum time.Duration, _ error) {
+	tasks := fmt.Sprintf("/proc/%d/task/", pid)
+	threads, err := os.ReadDir(tasks)
+	for _, thread := range threads {
+		// A thread that has just ended reads as empty.
+		stat, _ := os.ReadFile(tasks + thread.Name() + "/stat")
+		end := bytes.LastIndexByte(stat, ')')
+		if end < 0 || !bytes.Contains(stat[:end], []byte(part)) {
+			continue
+		}
+		for _, field := range strings.Fields(string(stat[end+1:]))[11:13] { // utime and stime
+			ticks, err := strconv.Atoi(field)
+			if err != nil {
+				return 0, fmt.Errorf("read the CPU time of thread %s: %w", thread.Name(), err)
+			}
+			sum += time.Duration(ticks) * 10 * time.Millisecond
+		}
+	}
+	return sum, err
 }
 
 // AnonymousMiB returns the resident memory of a process, less mapped files.

@@ -2,6 +2,7 @@ package host
 
 import (
 	"os"
+	"runtime"
 	"testing"
 	"time"
 
@@ -36,5 +37,21 @@ func TestAnonymousMiBCountsTouchedPages(t *testing.T) {
 	after, err := AnonymousMiB(os.Getpid())
 	if grown := after - before; err != nil || grown < 48 || grown > 80 {
 		t.Errorf("memory grew by %.1f MiB, %v; want about 64", grown, err)
+	}
+}
+
+func TestThreadsCPUTimeCountsOnlyTheNamedThreads(t *testing.T) {
+	runtime.LockOSThread() // for good, so that no other test gets the renamed thread
+	if err := os.WriteFile("/proc/thread-self/comm", []byte("a) busy one"), 0); err != nil {
+		t.Fatal(err)
+	}
+	for busy := time.Duration(0); busy == 0; {
+		var err error
+		if busy, err = ThreadsCPUTime(os.Getpid(), "busy"); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if idle, err := ThreadsCPUTime(os.Getpid(), "idle"); idle != 0 || err != nil {
+		t.Errorf("threads that do not exist took %v, %v", idle, err)
 	}
 }

@@ -42,6 +42,15 @@ func (t *Topic) verifyAt(ctx context.Context, addr string) error {
 	return nil
 }
 
+// VerifyCount is for a topic that another client fills: it checks only that the
+// queues hold as many messages as were acknowledged.
+func (t *Topic) VerifyCount(ctx context.Context, acked int64) error {
+	t.mu.Lock()
+	t.acked = acked
+	t.mu.Unlock()
+	return t.AwaitVisible(ctx)
+}
+
 // AwaitVisible waits until the queues hold as many messages as were acknowledged.
 func (t *Topic) AwaitVisible(ctx context.Context) error {
 	_, err := t.awaitEnds(ctx, t.broker)

@@ -1,5 +1,5 @@
-// Package report turns measurements into a Markdown table and judges them
-// against their targets.
+// Package report turns measurements into a Markdown table, which judges them
+// against their targets, or into a plot.
 package report
 
 import (
@@ -19,10 +19,10 @@ type Figure struct {
 
 // A Target is what Apogee must reach. The zero value asks for nothing.
 type Target struct {
-	Times   float64 // at least this many times better than stock
-	Under   float64 // below this value, whatever stock does
-	AtMost  float64 // this value or less, whatever stock does
-	AtLeast float64 // this value or more, whatever stock does
+	Times   float64 // at least this many times better than the peer
+	Under   float64 // below this value, whatever the peer does
+	AtMost  float64 // this value or less, whatever the peer does
+	AtLeast float64 // this value or more, whatever the peer does
 }
 
 // A Reading is the value of a Figure in one run.
@@ -33,10 +33,10 @@ type Reading struct {
 }
 
 // A Row holds the readings of a Figure in run order, so that Apogee[i] and
-// Stock[i] were taken back to back. A product that did not run has none.
+// Peer[i] were taken back to back. A product that did not run has none.
 type Row struct {
 	Figure
-	Apogee, Stock []Reading
+	Apogee, Peer []Reading
 }
 
 // Share returns the row of part over whole, run by run. The unit "%" makes it a percentage.
@@ -51,17 +51,17 @@ func Share(f Figure, part, whole Row) Row {
 		}
 		return shares
 	}
-	return Row{f, divide(part.Apogee, whole.Apogee), divide(part.Stock, whole.Stock)}
+	return Row{f, divide(part.Apogee, whole.Apogee), divide(part.Peer, whole.Peer)}
 }
 
 // advantages returns how many times better Apogee did in each pair of runs.
 // Pairing cancels the drift of the machine's speed.
 func (r Row) advantages() []float64 {
-	ratios := make([]float64, min(len(r.Apogee), len(r.Stock)))
+	ratios := make([]float64, min(len(r.Apogee), len(r.Peer)))
 	for i := range ratios {
-		ratios[i] = r.Apogee[i].Value / r.Stock[i].Value
+		ratios[i] = r.Apogee[i].Value / r.Peer[i].Value
 		if r.LowerIsBetter {
-			ratios[i] = r.Stock[i].Value / r.Apogee[i].Value
+			ratios[i] = r.Peer[i].Value / r.Apogee[i].Value
 		}
 	}
 	return ratios
@@ -116,6 +116,19 @@ func pick(readings []Reading, field func(Reading) float64) []float64 {
 func median(values []float64) float64 {
 	sorted := slices.Sorted(slices.Values(values))
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+// Medians returns the median over the runs of each reading that all of them have.
+func Medians(runs [][]Reading) (medians []float64) {
+	shortest := slices.MinFunc(runs, func(a, b []Reading) int { return len(a) - len(b) })
+	for i := range shortest {
+		var values []float64
+		for _, run := range runs {
+			values = append(values, run[i].Value)
+		}
+		medians = append(medians, median(values))
+	}
+	return medians
 }
 
 // Percentile returns the least of values, which must not be empty, that is at

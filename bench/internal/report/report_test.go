@@ -41,7 +41,7 @@ func TestTableRows(t *testing.T) {
 			Row{memory, readings(40), nil},
 			"| Idle | 40.0 MiB | – | – / – | 0 / – | – | under 40 MiB | **missed** |",
 		},
-		"a limit does not judge stock": {
+		"a limit does not judge the peer": {
 			Row{memory, nil, readings(890)},
 			"| Idle | – | 890 MiB | – / – | – / 0 | – | under 40 MiB |  |",
 		},

@@ -11,19 +11,22 @@ const absent = "–"
 
 // Table renders rows as Markdown, followed by a key to its columns.
 func Table(rows []Row) string {
-	return Rows(rows) + "\nFigures are medians. Broker CPU (per message) and refused requests (in all measured runs) read Apogee / stock. " +
+	return Rows(rows) + "\nThe peer is stock unless a row names another. Figures are medians. Broker CPU (per message) and refused requests (in all measured runs) read Apogee / peer. " +
 		"Ratio is how many times better Apogee did: the median and range over pairs of back-to-back runs.\n"
 }
 
 // Rows is Table without the key.
 func Rows(rows []Row) string {
+	if len(rows) == 0 {
+		return ""
+	}
 	var table strings.Builder
 	line := func(cells ...string) { table.WriteString("| " + strings.Join(cells, " | ") + " |\n") }
-	line("Workload", "Apogee", "Stock", "Broker CPU µs", "Refused", "Ratio", "Target", "Result")
+	line("Workload", "Apogee", "Peer", "Broker CPU µs", "Refused", "Ratio", "Target", "Result")
 	line("---", "--:", "--:", "--:", "--:", "--:", "--:", "---")
 	for _, row := range rows {
-		line(row.Title, row.summary(row.Apogee), row.summary(row.Stock),
-			cpu(row.Apogee)+" / "+cpu(row.Stock), refused(row.Apogee)+" / "+refused(row.Stock),
+		line(row.Title, row.summary(row.Apogee), row.summary(row.Peer),
+			cpu(row.Apogee)+" / "+cpu(row.Peer), refused(row.Apogee)+" / "+refused(row.Peer),
 			row.ratio(), row.target(), row.verdict())
 	}
 	return table.String()

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/apogee-mq/apogee/bench/internal/load"
+	"github.com/apogee-mq/apogee/bench/internal/produce"
+	"github.com/apogee-mq/apogee/bench/internal/report"
+	"github.com/apogee-mq/apogee/test/testbed"
+)
+
+// A durability is one promise, as each product is told to make it.
+type durability struct {
+	broker, nats testbed.Config
+	ackEarly     bool
+}
+
+var (
+	// written outlives the server's process, and is the default of both.
+	written = durability{}
+	synced  = durability{broker: syncFlushConfig, nats: testbed.Config{"sync_interval": "always"}}
+	// buffered lets JetStream promise less than Apogee, which has no such mode.
+	buffered = durability{ackEarly: true}
+)
+
+var (
+	jetStream1x1       = jetStreamWorkload("jetstream-1x1", "send 1×1", 3, produce.Blocking(1), written)
+	jetStream1x64      = jetStreamWorkload("jetstream-1x64", "send 1×64", 3, produce.Async(64), written)
+	jetStreamBuffered  = jetStreamWorkload("jetstream-buffered", "send 1×64, against `persist_mode: async`", 0, produce.Async(64), buffered)
+	jetStreamSyncFlush = jetStreamWorkload("jetstream-sync-flush", "send 1×64, SYNC_FLUSH against `sync_interval: always`", 10, produce.Async(64), synced)
+)
+
+const besideJetStream = "Beside JetStream: "
+
+func jetStreamWorkload(name, title string, times float64, loop produce.Loop, promise durability) workload {
+	return workload{
+		name: name, peers: []string{jetStream},
+		figures: []report.Figure{{Title: besideJetStream + title, Unit: "k/s", Target: report.Target{Times: times}}},
+		setUp: func(ctx context.Context, s *site) (trial, error) {
+			o, err := s.startOutlet(ctx, promise)
+			return trial{verify: o.verify, run: func(ctx context.Context, d time.Duration) ([]report.Reading, error) {
+				rate, err := o.rate(ctx, o.open, loop, d)
+				return []report.Reading{rate}, err
+			}}, err
+		},
+	}
+}
+
+// startOutlet works for any product.
+func (s *site) startOutlet(ctx context.Context, promise durability) (*outlet, error) {
+	if s.product.String() != jetStream {
+		return s.startTopicOutlet(ctx, promise.broker)
+	}
+	server, err := s.own(s.product.NewJetStream(s.nextDir(), promise.nats))
+	if err == nil {
+		err = server.Restart(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	stream := produce.Stream{Addr: server.Addr(), Name: s.topicName, AckEarly: promise.ackEarly}
+	return &outlet{server: server, open: stream.Open, verifyCount: stream.VerifyCount}, stream.Create(ctx)
+}
+
+var jetStreamStart = workload{
+	name: "jetstream-start", peers: []string{jetStream}, cold: true,
+	figures: []report.Figure{
+		{Title: besideJetStream + "from start to first send", Unit: "ms", LowerIsBetter: true},
+		{Title: besideJetStream + "anonymous memory of the idle servers", Unit: "MiB", LowerIsBetter: true},
+	},
+	setUp: fromScratch(func(ctx context.Context, s *site, idle time.Duration) ([]report.Reading, error) {
+		if s.product.String() != jetStream {
+			return startAndIdle(ctx, s, idle)
+		}
+		server, err := s.own(s.product.NewJetStream(s.nextDir(), nil))
+		if err != nil {
+			return nil, err
+		}
+		return s.timeStartAndIdle(ctx, server, newStream{Addr: server.Addr(), Name: s.topicName}, idle)
+	}),
+}
+
+// A newStream is created on the way to its first send, as a topic is.
+type newStream produce.Stream
+
+func (n newStream) SendOne(ctx context.Context) (load.Tally, error) {
+	stream := produce.Stream(n)
+	err := stream.Create(ctx)
+	if err == nil {
+		err = new(outlet).use(ctx, stream.Open, func(produce.Client) error { return nil })
+	}
+	if err != nil {
+		return load.Tally{}, err
+	}
+	return load.Tally{Messages: 1}, nil
+}
