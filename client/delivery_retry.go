@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
 	"strconv"
 	"time"
 
@@ -26,9 +25,7 @@ const (
 //
 // It hands the message back to its broker, which may take a moment, and any member of
 // the group gets it after the delay. A consumer that is orderly, broadcasts, has no
-// group or cannot reach the broker repeats the message by itself after a second. So does
-// one whose broker refuses the message for good, but only up to MaxRetries or 16 times:
-// it then logs the message's place and goes on.
+// group or cannot hand the message back repeats it by itself after a second.
 func (d *Delivery) Retry() {
 	if !d.claim() {
 		return
@@ -57,17 +54,13 @@ func (d *Delivery) exhausted() bool {
 }
 
 func (d *Delivery) giveUp() {
-	if d.chunk.feed.options.shares() {
-		d.handBack(toDeadLetters)
-	} else {
-		d.passOver(errors.New("the consumer has no dead letters"))
-	}
-}
-
-func (d *Delivery) passOver(cause error) {
 	f := d.chunk.feed
-	f.broker.cluster.Logger().Error("gave up on a message",
-		"topic", f.queue.Topic, "id", d.stored.id, "broker", f.queue.BrokerName, "queue", f.queue.ID, "offset", d.stored.offset, "cause", cause)
+	if f.options.shares() {
+		d.handBack(toDeadLetters)
+		return
+	}
+	f.broker.cluster.Logger().Error("gave up on a message, and this consumer has no dead letters",
+		"topic", f.queue.Topic, "id", d.stored.id, "broker", f.queue.BrokerName, "queue", f.queue.ID, "offset", d.stored.offset)
 	f.inbox.settle(d)
 }
 
@@ -79,12 +72,9 @@ func (d *Delivery) handBack(delayLevel int) {
 	if refusedForGood(err) || refusedWith(err, wire.SystemError) {
 		err = f.broker.store(d.copyRequest(delayLevel))
 	}
-	switch f.broker.cluster.Report("send-back of retries", f.queue.BrokerName, err); {
-	case err == nil:
+	if f.broker.cluster.Report("send-back of retries", f.queue.BrokerName, err); err == nil {
 		f.inbox.settle(d)
-	case refusedForGood(err) && d.exhausted():
-		d.passOver(err)
-	default:
+	} else { // however often: a refusal can be mended, and a skipped message cannot
 		f.inbox.putBack(d, 1, localRetryPause)
 	}
 }

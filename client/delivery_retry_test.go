@@ -9,7 +9,7 @@ import (
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
-func TestAMessageThatItsBrokerRefusesForGoodIsRepeatedOnlySoOften(t *testing.T) {
+func TestAMessageThatItsBrokerWillNotTakeBackIsNeverSkipped(t *testing.T) {
 	t.Parallel()
 	config := startNameServer(t)
 	b := startScripted(t, config, "a", 0, func(req, resp *wire.Command) {
@@ -24,7 +24,7 @@ func TestAMessageThatItsBrokerRefusesForGoodIsRepeatedOnlySoOften(t *testing.T) 
 		}
 	})))
 	c := newConsumer(t, config, client.ConsumerOptions{Group: "g", MaxRetries: 1, PrefetchBytes: 1})
-	for _, want := range [][2]int{{0, 0}, {0, 1}, {1, 0}} {
+	for _, want := range [][2]int{{0, 0}, {0, 1}, {0, 2}} {
 		d := next(t, c)
 		if d.Retry(); int(d.Offset) != want[0] || d.Retries != want[1] {
 			t.Fatalf("got offset %d after %d retries; want %v", d.Offset, d.Retries, want)
