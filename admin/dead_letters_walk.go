@@ -28,7 +28,7 @@ type visitorError struct{ error }
 
 // on takes a step on a broker, unless that has failed. Its error ends the walk.
 func (w *letterWalk) on(ctx context.Context, m master, step func() error) error {
-	if w.failed[m.group.Name] != nil || w.full() {
+	if _, failed := w.failed[m.group.Name]; failed || w.full() {
 		return nil
 	}
 	err := step()

@@ -101,7 +101,7 @@ func (m master) topics(ctx context.Context) ([]wire.TopicConfig, error) {
 
 func (m master) isSystemTopic(name string) bool {
 	return strings.HasPrefix(name, "rmq_sys_") || strings.HasPrefix(name, "RMQ_SYS_") || slices.Contains([]string{
-		m.group.Name, m.group.Cluster, m.group.Cluster + "_REPLY_TOPIC", wire.TemplateTopic, "SCHEDULE_TOPIC_XXXX",
+		m.group.Name, m.group.Cluster, m.group.Cluster + wire.ReplySuffix, wire.TemplateTopic, "SCHEDULE_TOPIC_XXXX",
 		"TRANS_CHECK_MAX_TIME_TOPIC", "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT", "BenchmarkTest",
 	}, name)
 }

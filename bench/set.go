@@ -56,11 +56,11 @@ func findWorkloads(names []string) (found []workload, err error) {
 func listSets() string {
 	var lines []string
 	for _, s := range sets {
-		line := fmt.Sprintf("  %-10s", s.name+":")
+		words := []string{fmt.Sprintf("  %-10s", s.name+":")}
 		for _, w := range s.workloads {
-			line += " " + w.name
+			words = append(words, w.name)
 		}
-		lines = append(lines, line)
+		lines = append(lines, strings.Join(words, " "))
 	}
 	return strings.Join(lines, "\n")
 }

@@ -14,9 +14,6 @@ import (
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
-// replyTopicSuffix and a cluster's name make the topic of its replies.
-const replyTopicSuffix = "_REPLY_TOPIC"
-
 // Request sends a message and waits for a consumer to reply to it, until ctx's
 // deadline or, if it has none, for the producer's Timeout. A reply is not stored, so one
 // that comes later is lost.
@@ -59,7 +56,7 @@ func (p *Producer) prepareForReplies(ctx context.Context, topic string) error {
 	}
 	routes := p.courier.routes
 	for _, group := range routes.Get(topic).Brokers {
-		replyTopic := group.Cluster + replyTopicSuffix
+		replyTopic := group.Cluster + wire.ReplySuffix
 		if routes.Get(replyTopic) != nil || routes.LookUp(ctx, replyTopic) != nil {
 			continue
 		}
@@ -107,7 +104,7 @@ func (d *Delivery) Reply(ctx context.Context, reply Message) error {
 		return err
 	}
 	broker := d.chunk.feed.broker
-	header := sendHeader{group: broker.group, topic: asked.get(message.PropCluster) + replyTopicSuffix, born: now}
+	header := sendHeader{group: broker.group, topic: asked.get(message.PropCluster) + wire.ReplySuffix, born: now}
 	req := header.request(wire.SendReplyV2, &message.BatchItem{Body: reply.Body, Properties: encoded})
 	if _, err := broker.cluster.Call(ctx, broker.lead(), req); err != nil {
 		return fmt.Errorf("cannot reply to message %s: %w", d.ID, err)

@@ -111,9 +111,7 @@ func (h topicAdmin) all(s *session, req *wire.Command) error {
 
 // system names the topics that tools hide, and leave out of an export.
 func (h topicAdmin) system(s *session, req *wire.Command) error {
-	id := h.config.Identity
-	names := topic.System(id.Cluster, id.Name, id.Cluster+"_REPLY_TOPIC", h.config.Messaging.TraceTopic)
-	return s.respond(req, wire.Marshal(wire.TopicList{Topics: names}))
+	return s.respond(req, wire.Marshal(wire.TopicList{Topics: topic.System(h.config.builtInTopics()...)}))
 }
 
 func (h topicAdmin) stats(s *session, req *wire.Command) error {

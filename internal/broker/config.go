@@ -32,6 +32,12 @@ type Config struct {
 	Logger           *slog.Logger
 }
 
+// builtInTopics follow from the config, so some may be empty or no valid name.
+// Tools find brokers by the first two, and repliers by the third.
+func (c Config) builtInTopics() []string {
+	return []string{c.Identity.Cluster, c.Identity.Name, c.Identity.Cluster + wire.ReplySuffix, c.Messaging.TraceTopic}
+}
+
 // Identity places a broker in its cluster.
 type Identity struct {
 	Cluster string

@@ -25,8 +25,7 @@ func (s Security) newDirectory() user.Directory {
 
 // limit spares the built-in topics, without which a master could not start.
 func (s Security) limit(c Config, topics *topic.Table, groups *group.Table) {
-	topics.Limit(s.MaxTopics, wire.TemplateTopic, topic.AbandonedName,
-		c.Identity.Cluster, c.Identity.Name, c.Identity.Cluster+"_REPLY_TOPIC", c.Messaging.TraceTopic)
+	topics.Limit(s.MaxTopics, append(c.builtInTopics(), wire.TemplateTopic, topic.AbandonedName)...)
 	groups.Limit(s.MaxGroups)
 }
 

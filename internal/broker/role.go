@@ -133,8 +133,7 @@ func (d *data) guardReaders(tx *store.Tx, restored replica.Restored) error {
 
 // matchTopics makes the built-in topics match the config.
 func (d *data) matchTopics(tx *store.Tx, config Config) error {
-	// Tools find brokers by the first two, and repliers by the third.
-	for _, name := range []string{config.Identity.Cluster, config.Identity.Name, config.Identity.Cluster + "_REPLY_TOPIC", config.Messaging.TraceTopic} {
+	for _, name := range config.builtInTopics() {
 		if message.CheckTopicName(name) != nil {
 			continue
 		}

@@ -27,7 +27,7 @@ var (
 
 func isSystem(f broker.Flow) string {
 	return strconv.FormatBool(group.IsSystem(f.Group) || f.Topic == topic.AbandonedName ||
-		strings.HasPrefix(strings.ToUpper(f.Topic), "RMQ_SYS_") || strings.HasSuffix(f.Topic, "_REPLY_TOPIC"))
+		strings.HasPrefix(strings.ToUpper(f.Topic), "RMQ_SYS_") || strings.HasSuffix(f.Topic, wire.ReplySuffix))
 }
 
 // trafficMetrics are those of messages and clients, whose labels users choose.

@@ -124,7 +124,8 @@ func (c *Conn) serve(session Session) error {
 	for socket := newSocketReader(c.socket, &c.pace); ; {
 		err := in.fill(socket)
 		if err == nil {
-			sent, requests := c.out.frames.Load(), 0
+			var requests int
+			sent := c.out.frames.Load()
 			requests, err = c.dispatch(&in, &cmd, session)
 			c.pace.served(requests, c.out.frames.Load()-sent)
 		}

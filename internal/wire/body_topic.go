@@ -18,6 +18,8 @@ const (
 	RetryPrefix = "%RETRY%"
 	// DeadLetterPrefix and a group's name make the topic of its dead letters.
 	DeadLetterPrefix = "%DLQ%"
+	// ReplySuffix follows a cluster's name in the topic of its replies.
+	ReplySuffix = "_REPLY_TOPIC"
 )
 
 // TopicConfig describes a topic on one broker group.

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"time"
 )
 
@@ -45,13 +44,13 @@ func (p Product) NewJetStream(dir string, config Config) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	text := fmt.Sprintf("listen: %q\njetstream {\n", server.Addr())
+	text := fmt.Appendf(nil, "listen: %q\njetstream {\n", server.Addr())
 	for key, value := range config {
-		text += key + ": " + strconv.Quote(value) + "\n"
+		text = fmt.Appendf(text, "%s: %q\n", key, value)
 	}
-	text += fmt.Sprintf("store_dir: %q\n}\n", server.StoreDir())
+	text = fmt.Appendf(text, "store_dir: %q\n}\n", server.StoreDir())
 	server.command = append(server.command, "-c", server.configPath())
-	if err := os.WriteFile(server.configPath(), []byte(text), 0o600); err != nil {
+	if err := os.WriteFile(server.configPath(), text, 0o600); err != nil {
 		server.Close()
 		return nil, err
 	}

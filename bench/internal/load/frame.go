@@ -59,7 +59,8 @@ func (t *Topic) newSendFrame(queue int, opaque int32, f form) sendFrame {
 		"j", "0", "k", "false", "m", "false")
 	req.Opaque = opaque
 	header := req.AppendHeader(nil, t.bodySize)
-	digits := header[bytes.Index(header, []byte(queueMark)):][:len(queueMark)]
+	before, _, _ := bytes.Cut(header, []byte(queueMark))
+	digits := header[len(before):][:len(queueMark)]
 	frame := sendFrame{header, bytes.Index(header, []byte(keyMark)), digits, t.bodySize, f}
 	frame.setQueue(queue)
 	return frame

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"html"
 	"math"
+	"strings"
 )
 
 // A Curve is one product's latency at rising rates.
@@ -99,15 +100,15 @@ func (p *picture) panel(name string, rates, delays axis, curves []Curve, delay f
 	middle := (rates.from + rates.to) / 2
 	p.text(middle, panelTop-10, `font-weight="bold"`, name)
 	p.text(middle, panelBottom+40, "", "Throughput (thousand messages a second)")
-	grid := ""
+	var grid strings.Builder
 	for _, mark := range rates.marks {
-		grid += fmt.Sprintf("M%.0f %dV%d", rates.at(mark), panelTop, panelBottom)
+		fmt.Fprintf(&grid, "M%.0f %dV%d", rates.at(mark), panelTop, panelBottom)
 		p.text(rates.at(mark), panelBottom+18, "", fmt.Sprintf("%.4g", mark))
 	}
 	for _, mark := range delays.marks {
-		grid += fmt.Sprintf("M%.0f %.0fH%.0f", rates.from, delays.at(mark), rates.to)
+		fmt.Fprintf(&grid, "M%.0f %.0fH%.0f", rates.from, delays.at(mark), rates.to)
 	}
-	p.add(`<path d="%s" stroke="#dde1e6"/>`, grid)
+	p.add(`<path d="%s" stroke="#dde1e6"/>`, grid.String())
 	for i, c := range curves {
 		line, dots := "", ""
 		for _, point := range c.Points {
