@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log"
+	"os/exec"
 	"time"
 
 	"github.com/apogee-mq/apogee/bench/internal/host"
@@ -21,7 +23,8 @@ var backlogGrowth = tenfold("backlog", 2, "GiB of backlog", fillBacklog,
 	trend{title: "Anonymous memory, most while filling", unit: "MiB", flat: true},
 	trend{title: "From `kill -9` to next send", unit: "ms", target: report.Target{Under: 2000}},
 	trend{title: "Send at 1,000 a second, p99", unit: "ms"},
-	trend{title: "That p99 beside a reader of cold data, over alone", unit: "times", target: report.Target{Under: 2}})
+	trend{title: "That p99 beside a reader of cold data, over alone", unit: "times", target: report.Target{Under: 2}},
+	trend{title: "What that reader took from the disk", unit: "MiB/s"})
 
 func fillBacklog(ctx context.Context, s *site, gibs int) (trial, error) {
 	c, err := s.startCluster(ctx, nil)
@@ -42,9 +45,9 @@ func fillBacklog(ctx context.Context, s *site, gibs int) (trial, error) {
 		if err != nil {
 			return nil, err
 		}
-		beside, err := c.sendDelayBesideColdReader(ctx, d)
+		beside, diskRate, err := s.sendDelayBesideColdReader(ctx, c, d)
 		beside.Value /= alone.Value
-		return []report.Reading{{Value: most}, restart, alone, beside}, err
+		return []report.Reading{{Value: most}, restart, alone, beside, diskRate}, err
 	}
 	return trial{run, c.topic.Verify}, err
 }
@@ -68,32 +71,25 @@ func (c cluster) sendDelay(ctx context.Context, d time.Duration) (report.Reading
 	return report.Reading{Value: milliseconds(report.Percentile(delays, 99)), Refused: tally.Refused}, err
 }
 
-func (c cluster) sendDelayBesideColdReader(ctx context.Context, d time.Duration) (report.Reading, error) {
+// sendDelayBesideColdReader also returns how fast the broker read from its disk. The reader is
+// 'apogee consume'. It has the lowest priority, since it would have a machine of its own.
+func (s *site) sendDelayBesideColdReader(ctx context.Context, c cluster, d time.Duration) (p99, diskRate report.Reading, err error) {
 	if err := host.Evict(c.broker.StoreDir()); err != nil {
-		return report.Reading{}, err
+		return p99, diskRate, err
 	}
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
-	failure := make(chan error, 1)
-	go func() { failure <- c.readCold(reading) }()
-	p99, err := c.sendDelay(ctx, d)
-	stop()
-	return p99, errors.Join(err, <-failure)
-}
-
-// readCold reads the backlog until ctx ends, evicting it whenever it has caught up.
-func (c cluster) readCold(ctx context.Context) error {
-	for began, read := time.Now(), 0; ; {
-		tally, err := c.topic.CatchUp(ctx)
-		if read += tally.Messages; ctx.Err() != nil && read > 0 {
-			log.Printf("backlog: the reader took %.0f messages a second", float64(read)/time.Since(began).Seconds())
-			return nil
-		}
-		if err == nil {
-			err = host.Evict(c.broker.StoreDir())
-		}
-		if err != nil {
-			return err
-		}
+	reader := exec.CommandContext(reading, "chrt", "--idle", "0", s.product.Binary(), "consume", s.topicName, "-n", c.nameServer.Addr())
+	reader.Stderr = log.Writer()
+	if err := reader.Start(); err != nil {
+		return p99, diskRate, err
 	}
+	before, beforeErr := host.DiskReadMiB(c.broker.PID())
+	p99, err = c.sendDelay(ctx, d)
+	after, afterErr := host.DiskReadMiB(c.broker.PID())
+	stop()
+	if _ = reader.Wait(); reader.ProcessState.Exited() {
+		err = errors.Join(err, fmt.Errorf("%s ended early: %s", reader, reader.ProcessState))
+	}
+	return p99, report.Reading{Value: (after - before) / d.Seconds()}, errors.Join(err, beforeErr, afterErr)
 }

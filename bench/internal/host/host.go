@@ -53,6 +53,16 @@ func AnonymousMiB(pid int) (float64, error) {
 	return kib / 1024, err
 }
 
+// DiskReadMiB returns how much a process has had read from disks, not from the page cache.
+func DiskReadMiB(pid int) (float64, error) {
+	value, err := procField(fmt.Sprintf("/proc/%d/io", pid), "read_bytes")
+	if err != nil {
+		return 0, err
+	}
+	read, err := strconv.ParseFloat(value, 64)
+	return read / (1 << 20), err
+}
+
 // FreeBytes returns the room left on the file system that holds dir.
 func FreeBytes(dir string) (int64, error) {
 	var fs unix.Statfs_t

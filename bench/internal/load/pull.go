@@ -40,35 +40,6 @@ func (t *Topic) PullFor(ctx context.Context, d time.Duration) (Tally, error) {
 	})
 }
 
-// CatchUp reads all that has been acknowledged as one consumer does: on one
-// connection, with a pull under way for each queue.
-func (t *Topic) CatchUp(ctx context.Context) (tally Tally, err error) {
-	cursors, ends := make([]cursor, t.queues), make([]int64, t.queues)
-	err = withLink(ctx, t.broker, func(l *link) (err error) {
-		for queue := 0; queue < t.queues && err == nil; queue++ {
-			cursors[queue], ends[queue] = cursor{link: l, topic: t, queue: queue}, t.end(queue)
-			err = cursors[queue].ask()
-		}
-		for behind := t.queues; behind > 0 && err == nil; {
-			reply, failure := l.read()
-			if failure != nil {
-				return failure
-			}
-			c := &cursors[reply.Opaque]
-			if err = c.accept(reply, func(Ack) error { return nil }); c.offset >= ends[c.queue] {
-				behind--
-			} else if err == nil {
-				err = c.ask()
-			}
-		}
-		return err
-	})
-	for _, c := range cursors {
-		tally.add(c.tally)
-	}
-	return tally, err
-}
-
 // pull makes one request, and calls found with each message of the reply once
 // it has checked the message's place and body.
 func (c *cursor) pull(found func(Ack) error) error {
