@@ -48,7 +48,11 @@ func TestDelayLevels(t *testing.T) {
 func (c *cluster) retryingConsumer(t *testing.T, l *library, options driver.Options) (client, driver.Queue) {
 	t.Helper()
 	options.Role = driver.Push
-	consumer := c.open(t, l, options)
+	first := options
+	if l == golang { // which keeps its locks when it is closed during a rebalance
+		first.Orderly = false
+	}
+	consumer := c.open(t, l, first)
 	group := options.Group
 	if options.Namespace != "" {
 		group = options.Namespace + "%" + group
