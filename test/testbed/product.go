@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"testing"
 )
 
 // role is a kind of server, spelled as Apogee's subcommand.
@@ -107,6 +108,9 @@ func Stock(ctx context.Context, heapMiB int) (Product, error) {
 			"-XX:+UseG1GC", "-XX:G1HeapRegionSize=16m", "-XX:G1ReservePercent=25",
 			"-XX:InitiatingHeapOccupancyPercent=30", "-XX:SoftRefLRUPolicyMSPerMB=0",
 			"-Drocketmq.home.dir="+dir, "-Drmq.logback.configurationFile="+logging)
+		if testing.Testing() { // a test ends before the optimizing compiler has paid for itself
+			args = append(args, "-XX:TieredStopAtLevel=1")
+		}
 		if r == brokerRole {
 			args = append(args, "-XX:+AlwaysPreTouch", "-XX:MaxDirectMemorySize=15g", "org.apache.rocketmq.broker.BrokerStartup")
 		} else {
