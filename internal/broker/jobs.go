@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/apogee-mq/apogee/internal/remoting"
+	"github.com/apogee-mq/apogee/internal/wait"
 	"github.com/apogee-mq/apogee/internal/wire"
 )
 
@@ -12,6 +13,8 @@ const (
 	diskWorkers = 16
 	// workersPerSession leaves workers for other clients.
 	workersPerSession = 4
+	// pullersPerSession leaves a core for sends: on a fast disk, each puller fills one.
+	pullersPerSession = 1
 	maxJobsPerSession = 1 << 17
 )
 
@@ -35,6 +38,7 @@ var errTooManyRequests = wire.Errorf(wire.SystemBusy, "this connection has too m
 type jobs struct {
 	conn    *remoting.Conn // with which the work is dropped, if any
 	workers *workers
+	limit   int // of jobs at once
 
 	mu      sync.Mutex
 	queue   []func()
@@ -48,7 +52,7 @@ func (j *jobs) add(job func()) error {
 		return errTooManyRequests
 	}
 	j.queue = append(j.queue, job)
-	if j.running < workersPerSession {
+	if j.running < j.limit {
 		j.running++
 		j.workers.running.Go(j.work)
 	}
@@ -60,6 +64,7 @@ func (j *jobs) work() {
 		// A peer that does not read gets no more responses made, and holds no slot.
 		if j.conn == nil || j.conn.AwaitRoom() {
 			j.workers.inSlot(job)
+			wait.YieldCore() // or a send waits for the end of this thread's time slice
 		}
 	}
 }

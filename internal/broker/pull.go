@@ -167,7 +167,7 @@ func (p *openPull) shouldWait(result pull.Result) bool {
 	return idle && p.lot.IsOpen() && time.Now().Before(p.deadline)
 }
 
-func (p *openPull) offload() error { return p.session.jobs.add(func() { p.serve(true) }) }
+func (p *openPull) offload() error { return p.session.pulls.add(func() { p.serve(true) }) }
 
 func (p *openPull) refuse(err error) {
 	if err != nil {

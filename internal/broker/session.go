@@ -37,7 +37,7 @@ type sessions struct {
 
 func newSessions(d *data, members *group.Members, lot *pull.Lot, families ...handlers) *sessions {
 	all := &sessions{handlers: handlers{}, data: d, members: members, lot: lot, workers: newWorkers()}
-	all.lasting.workers = all.workers
+	all.lasting = jobs{workers: all.workers, limit: workersPerSession}
 	for _, family := range families {
 		maps.Copy(all.handlers, family)
 	}
@@ -72,6 +72,7 @@ type session struct {
 	client group.Client
 	parked pull.Owner
 	jobs   jobs
+	pulls  jobs // those that need the disk
 
 	// These are the reader's alone.
 	acks       acks
@@ -88,7 +89,8 @@ func newSession(conn *remoting.Conn) *session {
 func (s *session) join(all *sessions) {
 	s.shared = all
 	s.acks = acks{conn: s.conn, store: all.data.store, times: &all.data.traffic.PutTimes, last: &all.lastAcks}
-	s.jobs = jobs{conn: s.conn, workers: all.workers}
+	s.jobs = jobs{conn: s.conn, workers: all.workers, limit: workersPerSession}
+	s.pulls = jobs{conn: s.conn, workers: all.workers, limit: pullersPerSession}
 }
 
 func (s *session) Handle(req *wire.Command) {

@@ -47,6 +47,8 @@ type File interface {
 	// Map returns a read-only view of the first size bytes, valid until Close, or
 	// nil if there can be none. Only the part within the file may be touched.
 	Map(size int64) []byte
+	// Prefetch hints that size bytes at from are about to be read. It does not wait for them.
+	Prefetch(from int64, size int)
 }
 
 // Usage is the space on a volume, in bytes, as df shows it.

@@ -26,6 +26,10 @@ func (f *osFile) Allocate(from, to int64) error {
 	return err
 }
 
+func (f *osFile) Prefetch(from int64, size int) {
+	_ = unix.Fadvise(f.fd, from, int64(size), unix.FADV_WILLNEED) // the read reports any fault
+}
+
 // Sync leaves out the modification time, which would cost a second write.
 func (f *osFile) Sync() error {
 	return f.syscall("fdatasync", func() error { return unix.Fdatasync(f.fd) })

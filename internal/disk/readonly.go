@@ -36,6 +36,7 @@ type readOnlyFile struct{ *os.File }
 
 func (readOnlyFile) Allocate(_, _ int64) error { return errReadOnly }
 func (readOnlyFile) Map(int64) []byte          { return nil }
+func (readOnlyFile) Prefetch(int64, int)       {}
 
 func (f readOnlyFile) Size() (int64, error) {
 	info, err := f.Stat()

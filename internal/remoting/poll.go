@@ -4,6 +4,8 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	"github.com/apogee-mq/apogee/internal/wait"
 )
 
 const (
@@ -46,7 +48,7 @@ func (r *socketReader) poll(fd uintptr) bool {
 		}
 	}
 	for began := time.Now(); time.Since(began) < pollWindow; {
-		yieldCore() // the client may be waiting for it
+		wait.YieldCore() // the client may be waiting for it
 		if r.tryRead(fd) {
 			return true
 		}

@@ -30,5 +30,3 @@ func muteReadiness(fd uintptr, mute bool) bool {
 	}
 	return unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVLOWAT, lowWater) == nil
 }
-
-func yieldCore() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }

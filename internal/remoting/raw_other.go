@@ -10,4 +10,3 @@ func writeNow(fd uintptr, p []byte) (int, error) { return unix.Write(int(fd), p)
 // Sockets are polled on Linux only.
 
 func muteReadiness(uintptr, bool) bool { return false }
-func yieldCore()                       {}

@@ -17,6 +17,9 @@ const (
 	scanStep = 256
 	// maxReadGap is how many unwanted bytes are cheaper to read than a second call.
 	maxReadGap = 2 << 10
+	// readAhead is about how far the kernel reads on by itself. Messages that lie further
+	// apart are asked for together, so that their waits for the disk overlap.
+	readAhead = 128 << 10
 	// maxPooledBuffer keeps one large message from pinning its memory.
 	maxPooledBuffer = 1 << 20
 )
@@ -180,8 +183,11 @@ func (b *Batch) view() bool {
 // load reads and verifies the records, neighbours in one call.
 func (s *Store) load(b *Batch) error {
 	spans, total := slices.Collect(b.spans), 0
-	for _, span := range spans {
+	for i, span := range spans {
 		total += spanSize(span)
+		if i > 0 && span[0].Position-spans[i-1][0].Position > readAhead {
+			b.reader.Prefetch(span[0].Position, spanSize(span))
+		}
 	}
 	b.buffer = slices.Grow(b.buffer[:0], total)
 	free := b.buffer[:total]

@@ -139,5 +139,6 @@ func (f *file) Size() (int64, error) {
 	return int64(len(f.node.cached)), nil
 }
 
-func (*file) Map(int64) []byte { return nil }
-func (*file) Close() error     { return nil }
+func (*file) Map(int64) []byte    { return nil }
+func (*file) Prefetch(int64, int) {}
+func (*file) Close() error        { return nil }

@@ -79,6 +79,13 @@ func (r *Reader) View(position int64, size int) []byte {
 	return s.mapped[position-s.base:][:size]
 }
 
+// Prefetch has the disk start on bytes of one segment, unless they are recent.
+func (r *Reader) Prefetch(position int64, size int) {
+	if s, _ := r.segment(position); s != nil && !r.log.IsRecent(position) {
+		s.file.Prefetch(position-s.base, size)
+	}
+}
+
 // Read fills p with bytes of one segment, unverified.
 func (r *Reader) Read(p []byte, position int64) error {
 	s, _ := r.segment(position)

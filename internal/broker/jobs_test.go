@@ -1,0 +1,25 @@
+package broker
+
+import (
+	"slices"
+	"testing"
+	"testing/synctest"
+)
+
+func TestColdPullsRunOneAtATimeAndHoldUpNothingElse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		all := newSessions(&data{}, nil, nil)
+		pulls := jobs{workers: all.workers, limit: pullersPerSession}
+		disk, begun := make(chan struct{}), make(chan string, 3)
+		_ = pulls.add(func() { begun <- "first pull"; <-disk })
+		_ = pulls.add(func() { begun <- "second pull" })
+		synctest.Wait()
+		_ = all.lasting.add(func() { begun <- "other work" })
+		synctest.Wait()
+		close(disk)
+		all.workers.running.Wait()
+		if got := []string{<-begun, <-begun, <-begun}; !slices.Equal(got, []string{"first pull", "other work", "second pull"}) {
+			t.Errorf("the jobs began as %q", got)
+		}
+	})
+}
