@@ -60,10 +60,12 @@ func (j *jobs) add(job func()) error {
 }
 
 func (j *jobs) work() {
-	for job := j.next(); job != nil; job = j.next() {
+	for job := j.next(); job != nil; {
 		// A peer that does not read gets no more responses made, and holds no slot.
 		if j.conn == nil || j.conn.AwaitRoom() {
 			j.workers.inSlot(job)
+		}
+		if job = j.next(); job != nil {
 			wait.YieldCore() // or a send waits for the end of this thread's time slice
 		}
 	}

@@ -4,7 +4,18 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
+
+	"github.com/apogee-mq/apogee/internal/broker/pull"
 )
+
+func TestRetiringServiceReadsNoQueuedPull(t *testing.T) {
+	h := puller{lot: pull.NewLot(), now: func() time.Time { return time.Time{} }}
+	before := h.inTime(h.now())
+	if newSessions(&data{}, nil, h.lot).retire(); !before || h.inTime(h.now()) {
+		t.Errorf("a pull is in time: %t before retiring and %t after, want only before", before, h.inTime(h.now()))
+	}
+}
 
 func TestColdPullsRunOneAtATimeAndHoldUpNothingElse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

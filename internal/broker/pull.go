@@ -17,6 +17,8 @@ const (
 	defaultPullBytes = 256 << 10
 	maxPullBytes     = 1 << 20
 	maxPullWait      = 2 * time.Minute
+	// maxDiskQueueing is less than any client waits for an answer.
+	maxDiskQueueing = 2 * time.Second
 )
 
 // puller serves pulls.
@@ -26,6 +28,7 @@ type puller struct {
 	members *group.Members
 	lot     *pull.Lot
 	isSlave bool
+	now     func() time.Time
 	// steer names the replica for the next pull of a reader that is so far behind.
 	steer func(config *wire.GroupConfig, behind int64) int64
 }
@@ -167,7 +170,23 @@ func (p *openPull) shouldWait(result pull.Result) bool {
 	return idle && p.lot.IsOpen() && time.Now().Before(p.deadline)
 }
 
-func (p *openPull) offload() error { return p.session.pulls.add(func() { p.serve(true) }) }
+// offload queues the pull for the disk. If its turn comes too late, it is told to ask again.
+func (p *openPull) offload() error {
+	queued := p.now()
+	return p.session.pulls.add(func() {
+		if p.inTime(queued) {
+			p.serve(true)
+			return
+		}
+		oldest, end := p.data.store.Bounds(p.request.Queue)
+		p.respond(pull.Result{Status: pull.Filtered, Next: p.request.Offset, Oldest: oldest, End: end})
+	})
+}
+
+// inTime keeps a slow disk from reading for clients that have given up, and from holding up a handover.
+func (h *puller) inTime(queued time.Time) bool {
+	return h.lot.IsOpen() && h.now().Sub(queued) < maxDiskQueueing
+}
 
 func (p *openPull) refuse(err error) {
 	if err != nil {

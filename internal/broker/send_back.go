@@ -18,8 +18,12 @@ import (
 // its log position (sendBack); if that fails, or if it consumes in order, it sends
 // a copy to the group's retry topic (aimRetry).
 
-// firstRetryLevel is the delay level of a first retry; each later one is a level higher.
-const firstRetryLevel = 3
+const (
+	// firstRetryLevel is the delay level of a first retry; each later one is a level higher.
+	firstRetryLevel = 3
+	// roomToDelay is what a retry's delay adds to its properties, beside its group's name.
+	roomToDelay = 48
+)
 
 func (h *sender) sendBack(s *session, req *wire.Command) error {
 	args := req.Args()
@@ -61,7 +65,14 @@ func (h *sender) retry(m outgoing, config *wire.GroupConfig, level int, maxRetri
 	if level == 0 {
 		level = firstRetryLevel + int(max(m.ReconsumeTimes, 0))
 	}
-	dead := level < 0 || m.ReconsumeTimes >= maxRetries
+	// To refuse a message for its full properties would stop its queue for good.
+	full := len(m.Properties)+roomToDelay+len(config.Name) > message.MaxPropertiesSize
+	for _, mark := range []string{message.PropOriginMessageID, message.PropRetryTopic} {
+		if len(m.Properties) > message.MaxPropertiesSize {
+			m.Properties = m.Properties.Without(mark)
+		}
+	}
+	dead := full || level < 0 || m.ReconsumeTimes >= maxRetries
 	m.ReconsumeTimes = min(m.ReconsumeTimes, math.MaxInt32-1) + 1
 	if err := h.retarget(&m, config, dead); err != nil {
 		return 0, err

@@ -53,6 +53,22 @@ func TestSendBackOfTheHighestCountIsDead(t *testing.T) {
 	equal(t, "the dead letter's count", p.read(dead, 0)[0].ReconsumeTimes, math.MaxInt32)
 }
 
+func TestSendBackOfFullPropertiesIsNeverRefused(t *testing.T) {
+	p := start(t).dial()
+	p.ok(sendWith("x", "pad=x"))
+	longest := message.MaxPropertiesSize - len(p.read(orders, 0)[0].Properties) + 1
+	const sizes = 200
+	for spare := range sizes {
+		p.ok(sendWith("x", "pad="+strings.Repeat("x", longest-spare)))
+		p.ok(sendBack(p.read(orders, int64(spare+1))[0].Position, nil))
+	}
+	equal(t, "the fullest letter's property", len(property(p.read(dead, 0)[0], "pad")), longest)
+	equal(t, "a retry's origin", property(p.read(retries, 0)[0], "RETRY_TOPIC"), orders)
+	eventually(t, "each is a retry or a dead letter", func() bool {
+		return p.offset(wire.MaxOffset, fields{"topic": retries})+p.offset(wire.MaxOffset, fields{"topic": dead}) == sizes
+	})
+}
+
 func TestSendBackRefusesWhatIsNotAQueuedMessage(t *testing.T) {
 	p := start(t, func(c *broker.Config) { c.Messaging.DelayLevels = []time.Duration{time.Hour} }).dial()
 	p.ok(send(strings.Repeat("x", 100), nil))

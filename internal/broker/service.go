@@ -80,7 +80,7 @@ func (s *service) start(h *host) {
 		(&sender{identity: c.Identity, live: &h.live, data: d, groups: groups, now: c.Store.Now, spread: spreader.add}).handlers(),
 		halves.handlers(),
 		newReplier(c.Identity, s.members).handlers(),
-		(&puller{data: d, groups: groups, members: s.members, lot: s.lot, isSlave: !s.leading, steer: h.steer}).handlers(),
+		(&puller{data: d, groups: groups, members: s.members, lot: s.lot, isSlave: !s.leading, now: c.Store.Now, steer: h.steer}).handlers(),
 		offsetHandlers{d, groups, !s.leading}.handlers(),
 		resets.handlers(),
 		finder{d, c.Identity.StoreHost}.handlers(),
