@@ -39,6 +39,12 @@ func openFile(fs disk.FS, path string, base int64, seed uint32, cache *pageCache
 	return f, nil
 }
 
+// Close gives up the file's cached pages too, which nobody can ask for again.
+func (f *file) Close() error {
+	f.cache.forget(f)
+	return f.File.Close()
+}
+
 // cursor reads the rows of one section and remembers a failure, after which every
 // row is zeros.
 type cursor struct {

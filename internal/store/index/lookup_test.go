@@ -34,6 +34,30 @@ func TestLocateBesideATrimFindsWhatIsRetained(t *testing.T) {
 	}
 }
 
+func TestTrimmedSegmentsLeaveThePageCache(t *testing.T) {
+	q := Queue{Topic: 1}
+	x := New(Config{FS: crashfs.New(1 << 20), Dir: "/indexes", Logger: slog.New(slog.DiscardHandler),
+		Scan: func(from, to int64, into *Table) error {
+			if from < to {
+				into.Add(q, from/100, Location{Position: from, Size: 100})
+			}
+			return nil
+		}})
+	if err := x.Restore(nil, []int64{0, 100, 200}, 200); err != nil {
+		t.Fatal(err)
+	}
+	for offset := range int64(2) {
+		if _, err := x.Locate(nil, q, offset, offset+1, true); err != nil {
+			t.Fatal(err)
+		}
+	}
+	before := x.cache.recent.Len()
+	x.Trim(100, map[Queue]int64{q: 1})
+	if after := x.cache.recent.Len(); before == 0 || after != before/2 || len(x.cache.byKey) != after {
+		t.Errorf("%d pages were cached, and %d after one of two segments went", before, after)
+	}
+}
+
 func TestOpenRowsOutliveARestartButNotARoll(t *testing.T) {
 	q := Queue{Topic: 1}
 	config := Config{FS: crashfs.New(1 << 20), Dir: "/indexes", Scan: func(int64, int64, *Table) error { return nil }}

@@ -106,3 +106,14 @@ func (c *pageCache) put(key pageKey, data []byte) {
 		delete(c.byKey, c.recent.Remove(c.recent.Back()).(cachedPage).key)
 	}
 }
+
+func (c *pageCache) forget(f *file) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for key, element := range c.byKey {
+		if key.file == f {
+			c.recent.Remove(element)
+			delete(c.byKey, key)
+		}
+	}
+}
