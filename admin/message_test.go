@@ -109,11 +109,11 @@ func TestTimersComeInPages(t *testing.T) {
 			client.Message{Topic: "other", Body: []byte("x"), DeliverAt: due.Add(-3 * time.Minute)})
 	}
 	list, err := p.Timers(t.Context(), admin.PendingQuery{Topic: "orders", Limit: 5})
-	var got string
+	var got []byte
 	for _, timer := range list.Messages {
-		got += string(timer.Message.Body[:1])
+		got = append(got, timer.Message.Body[0])
 	}
-	if err != nil || got != "54321" || list.Total != 12 {
+	if err != nil || string(got) != "54321" || list.Total != 12 {
 		t.Errorf("got %s of %d, %v", got, list.Total, err)
 	}
 }

@@ -20,6 +20,11 @@ type Server[T any] interface {
 	changesFile() string
 }
 
+var (
+	_ Server[Broker]     = Broker{}
+	_ Server[NameServer] = NameServer{}
+)
+
 // Live is the config of a running server: what it was given, and on top of that the
 // changes that operators have made since. These are kept in a file of their own. Each
 // lasts until the server is given another value for its key, so the later change wins.

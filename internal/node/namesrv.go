@@ -72,7 +72,7 @@ func StartNameServer(given config.NameServer, logger *slog.Logger, options ...Op
 // change holds up the operator's own connection, and no other.
 func configRequests(s *settings[config.NameServer], logger *slog.Logger) map[wire.Code]func(req, resp *wire.Command) error {
 	return map[wire.Code]func(req, resp *wire.Command) error{
-		wire.GetNameServerConfig: func(_, resp *wire.Command) error {
+		wire.GetNameServerConfig: func(_, resp *wire.Command) error { //nolint:unparam // the map fixes its type
 			resp.Body = wire.MarshalSettings(s.Effective())
 			return nil
 		},

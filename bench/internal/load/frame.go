@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -67,7 +68,7 @@ func (t *Topic) newSendFrame(queue int, opaque int32, f form) sendFrame {
 }
 
 func (f sendFrame) setQueue(queue int) {
-	for i := len(f.queue) - 1; i >= 0; i-- {
+	for i := range slices.Backward(f.queue) {
 		f.queue[i], queue = '0'+byte(queue%10), queue/10
 	}
 }

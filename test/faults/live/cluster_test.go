@@ -119,22 +119,24 @@ func (s server) status() (status wire.BrokerStatus) {
 
 // whole returns the master, if all others follow it in sync.
 func (c *cluster) whole() (master server, own wire.BrokerStatus, err error) {
-	var report string
+	var report strings.Builder
 	following := 0
 	for _, b := range c.brokers {
 		if err := b.Err(); err != nil {
 			return master, own, err
 		}
 		s := b.status()
-		if report += fmt.Sprintf("\n\t%s: %+v", b.name, s); s.State == wire.Leading {
+		fmt.Fprintf(&report, "\n\t%s: %+v", b.name, s)
+		switch s.State {
+		case wire.Leading:
 			master, own = b, s
-		} else if s.State == wire.Following {
+		case wire.Following:
 			following++
 		}
 	}
 	inSync := slices.DeleteFunc(own.Slaves, func(s wire.SlaveStatus) bool { return !s.InSync })
 	if following != replicas-1 || len(inSync) != replicas-1 || own.Problem != "" {
-		return master, own, errors.New("the brokers say" + report)
+		return master, own, errors.New("the brokers say" + report.String())
 	}
 	return master, own, nil
 }
