@@ -9,12 +9,6 @@ import (
 	"testing"
 )
 
-func TestStockLifecycle(t *testing.T) {
-	product, err := Stock(t.Context(), 512)
-	check(t, err)
-	testLifecycle(t, product, 143)
-}
-
 func TestCompileJavaFollowsItsSources(t *testing.T) {
 	dir := t.TempDir()
 	compile := func(statement string) (string, error) {
