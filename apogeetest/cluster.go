@@ -87,7 +87,7 @@ func (c *Cluster) boot() error {
 		}
 	}
 	for _, n := range c.brokers {
-		if err := errors.Join(c.awaitInSync(ctx, n.group), n.awaitServing(ctx)); err != nil {
+		if err := errors.Join(c.awaitInSync(ctx, n.group), n.awaitServing(ctx), n.awaitElectable(ctx)); err != nil {
 			return err
 		}
 	}

@@ -62,6 +62,9 @@ func (n *Node) Restart(ctx context.Context) error {
 	if err := n.awaitServing(ctx); err != nil {
 		return err
 	}
+	if err := n.awaitElectable(ctx); err != nil {
+		return err
+	}
 	return n.cluster.AwaitRoutes(ctx)
 }
 

@@ -91,6 +91,26 @@ func (c *Cluster) awaitInSync(ctx context.Context, group string) error {
 	})
 }
 
+// awaitElectable waits until the controller would let a slave replace its master, which
+// takes a moment longer than catching up.
+func (n *Node) awaitElectable(ctx context.Context) error {
+	c := n.cluster
+	return poll(ctx, func() error {
+		life, running := n.current()
+		master, status := c.leader(n.group)
+		if !c.config.Failover || !running || master == nil || master == n || !c.reaches(master, n) {
+			return nil
+		}
+		own := life.broker.Status().Failover
+		for _, s := range status.Slaves {
+			if s.ID == own.ID && s.InSync && slices.Contains(status.Failover.InSync, s.ID) {
+				return nil
+			}
+		}
+		return fmt.Errorf("the controller does not count %s as in sync", n)
+	})
+}
+
 // poll waits until there is no obstacle, or says what the last one was.
 func poll(ctx context.Context, obstacle func() error) error {
 	for pause := time.Millisecond; ; pause = min(pause+pause/4, 50*time.Millisecond) {
