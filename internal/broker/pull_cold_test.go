@@ -53,11 +53,15 @@ func TestPullThatQueuedTooLongForTheDiskIsToldToAskAgain(t *testing.T) {
 	hang.Store(true)
 	first := p.begin(pull(0, nil))
 	<-reading
-	second := p.begin(pull(0, nil))
+	second := p.conn.Begin(pull(0, nil))
 	p.offset(wire.MaxOffset) // its answer shows that the second pull is queued
 	ahead.Store(int64(3 * time.Second))
 	close(resume)
 	expectPull(t, first(), wire.Success, 1, "cold")
-	expectPull(t, second(), wire.PullRetry, 0, "")
+	late, err := second(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectPull(t, late, wire.PullRetry, 0, "")
 	expectPull(t, p.call(pull(0, nil)), wire.Success, 1, "cold")
 }
