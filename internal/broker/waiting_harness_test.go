@@ -2,6 +2,7 @@ package broker_test
 
 import (
 	"context"
+	"crypto/rand"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -111,9 +112,10 @@ func (p *peer) waiting() int {
 func (p *peer) awaitWaiting(count int) {
 	p.t.Helper()
 	eventually(p.t, strconv.Itoa(count)+" messages wait", func() bool {
-		s := p.status()
-		return int(s.PendingTimers)+s.OpenTransactions == count && s.Committed == s.End
+		return p.waiting() == count
 	})
+	// A message stops waiting just before it is written. This change commits after it.
+	p.ok(putGroup(func(g *wire.GroupConfig) { g.Name = "barrier-" + rand.Text() }))
 }
 
 // next returns the broker's next request with a code.
