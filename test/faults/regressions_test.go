@@ -76,7 +76,7 @@ func TestDamageThatRetentionHasRemovedIsForgotten(t *testing.T) {
 			defer s.victim.hold()()
 			id := s.sendOne(history.RolledBack, 0)
 			s.ends(s.victim)
-			s.victim.kill()
+			s.victim.stop() // in a tail that is not yet synced, it would pass for a torn write
 			s.garble(s.victim.disk(), id)
 		}}, theMaster, 0, 0))
 		time.Sleep(2 * long)
