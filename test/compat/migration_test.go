@@ -1,4 +1,4 @@
-//go:build compat && slow
+//go:build compat
 
 package compat
 
