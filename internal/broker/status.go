@@ -14,17 +14,15 @@ const stalledAfter = 700 * time.Millisecond
 
 func (h *host) status() wire.BrokerStatus {
 	d, now := h.current.Load().data, h.stage.standing()
-	// These come first, so that the log's end is no older than they are.
-	timers, _ := d.schedule.Backlog()
-	transactions, _ := d.transactions.Backlog()
 	progress := d.store.Progress()
 	damaged, _ := d.store.Damage()
 	s := wire.BrokerStatus{
 		State: now.state, Problem: now.problem, SyncFlush: h.config.Store.SyncFlush,
 		Permission: d.access.Permission(), Draining: d.access.Settings().Draining,
 		Epoch: progress.Epoch, End: progress.Written, Committed: progress.Committed, Damaged: len(damaged),
-		PendingTimers: timers, OpenTransactions: transactions,
 	}
+	s.PendingTimers, _ = d.schedule.Backlog()
+	s.OpenTransactions, _ = d.transactions.Backlog()
 	s.Conflicts = h.members.Conflicts()
 	if progress.Written > 0 {
 		s.StoreID = progress.ID.String()
