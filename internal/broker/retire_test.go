@@ -57,7 +57,7 @@ func TestCheckerLeavesABacklogWhenItsServiceEnds(t *testing.T) {
 	d := h.current.Load().data
 	err := d.takeCharge(h.config, charge{keepsTail: true})
 	if err == nil {
-		err = d.store.Commit(func(tx *store.Tx) (err error) {
+		err = d.store.Commit(nil, func(tx *store.Tx) (err error) {
 			for i := 0; i < undecided && err == nil; i++ {
 				err = tx.Prepare(d.topics.Get("east").ID, &message.Record{
 					Topic: []byte("east"), Body: []byte("m"), Properties: message.Properties(nil).Add(message.PropProducerGroup, []byte("shop")),

@@ -97,7 +97,9 @@ func (s *service) start(h *host) {
 
 	// The store reports its own trouble with these.
 	s.every(offsetLogInterval, func() { _ = d.logOffsets() })
-	s.every(group.Lease/10, func() { _ = d.store.Commit(func(tx *store.Tx) error { return d.locks.Expire(tx) }) })
+	s.every(group.Lease/10, func() {
+		_ = d.store.Commit(s.ctx.Done(), func(tx *store.Tx) error { return d.locks.Expire(tx) })
+	})
 	s.every(halves.checker(s.ctx, c.Messaging.Transactions, c.Store.Now, c.Logger))
 	s.running.Go(func() { spreader.run(s.ctx) })
 	s.running.Go(func() {

@@ -50,24 +50,24 @@ type frame struct {
 
 // link is a connection between two replicas. One goroutine may read it while another writes.
 type link struct {
-	conn      net.Conn
-	in        *bufio.Reader
-	timeout   time.Duration // for each read
-	header    [frameHeaderSize]byte
-	stopWatch func() bool
+	conn    net.Conn
+	in      *bufio.Reader
+	timeout time.Duration // for each read
+	header  [frameHeaderSize]byte
+	closed  <-chan struct{}
+	cancel  context.CancelFunc
 }
 
 // newLink returns a link that is closed when ctx ends.
 func newLink(ctx context.Context, conn net.Conn) *link {
-	return &link{
-		conn: conn, in: bufio.NewReaderSize(conn, 64<<10), timeout: linkTimeout,
-		stopWatch: context.AfterFunc(ctx, func() { conn.Close() }),
-	}
+	ctx, cancel := context.WithCancel(ctx)
+	context.AfterFunc(ctx, func() { conn.Close() })
+	return &link{conn: conn, in: bufio.NewReaderSize(conn, 64<<10), timeout: linkTimeout, closed: ctx.Done(), cancel: cancel}
 }
 
 func (l *link) close() {
-	l.stopWatch()
 	l.conn.Close()
+	l.cancel()
 }
 
 func (l *link) send(f frame, payload []byte) error {

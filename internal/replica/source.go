@@ -27,7 +27,7 @@ func awaitRequest(l *link, st *store.Store, agreed int64) (int64, error) {
 }
 
 func sendCopy(l *link, st *store.Store) error {
-	snapshot, needed, err := st.Export()
+	snapshot, needed, err := st.Export(l.closed)
 	if err != nil {
 		return err
 	}

@@ -223,10 +223,17 @@ func (c *committer) after(w Wait, done func(error)) {
 	}
 }
 
-func (c *committer) await(w Wait) error {
+// await gives up when stop is closed: whoever stops has often just ended the links
+// that the commit would have come over.
+func (c *committer) await(stop <-chan struct{}, w Wait) error {
 	result := make(chan error, 1)
 	c.after(w, func(err error) { result <- err })
-	return <-result
+	select {
+	case err := <-result:
+		return err
+	case <-stop:
+		return errClosed
+	}
 }
 
 // fail stops the store. After a failed write or fsync nobody knows what the disk

@@ -25,13 +25,15 @@ var (
 )
 
 // Export returns a recent snapshot, and the range of the log that a copy needs with it.
-func (s *Store) Export() (encoded []byte, needed Range, err error) {
+// It waits for the commit of the log's end, until stop is closed.
+func (s *Store) Export(stop <-chan struct{}) (encoded []byte, needed Range, err error) {
 	if s.NeedsReopen() { // a snapshot would lack them for good
 		return nil, needed, errors.New("repaired entries have yet to be replayed")
 	}
-	s.janitor.work(func() {
+	err = errClosed // unless the job runs
+	s.janitor.work(stop, func() {
 		s.janitor.provisional = 0 // the copy has to start beyond any damage
-		s.janitor.checkpoint()
+		s.janitor.checkpoint(stop)
 		encoded, err = s.janitor.snapshots.newest()
 	})
 	if err != nil {

@@ -111,7 +111,7 @@ func (c *crashRun) work(m *model) error {
 	c.events = append(c.events, e)
 	switch choice := c.random.IntN(100); {
 	case choice < 50:
-		err = c.Commit(func(*store.Tx) error { return nil })
+		err = c.Commit(nil, func(*store.Tx) error { return nil })
 		c.promise(e.end, c.config.SyncFlush)
 	case choice < 55:
 		err = c.sync()
@@ -199,7 +199,7 @@ func TestSyncBesideThePeriodicOne(t *testing.T) {
 		for range 200 {
 			r.fill(1)
 			time.Sleep(r.config.FlushInterval) // wakes together with the store's ticker
-			r.must(r.Commit(func(tx *store.Tx) error { return note(tx, "") }))
+			r.must(r.Commit(nil, func(tx *store.Tx) error { return note(tx, "") }))
 			r.must(r.Sync())
 		}
 		r.crash(powerCut(r.fs()))

@@ -84,7 +84,7 @@ func TestDerivedFilesAreRebuilt(t *testing.T) {
 					r.start()
 					r.fill(30)
 					timer := r.sendDelayed("later")
-					r.must(r.Commit(func(tx *store.Tx) error { return note(tx, "once") }))
+					r.must(r.Commit(nil, func(tx *store.Tx) error { return note(tx, "once") }))
 					r.fill(30)
 					r.close()
 					r.open()

@@ -134,7 +134,7 @@ func TestAFullDiskRefusesOnlySendsAndFreesItself(t *testing.T) {
 						if _, err := r.send(queue, bodyAt(end)); !errors.Is(err, store.ErrRefused) || !strings.Contains(err.Error(), "slow") {
 							t.Fatalf("got %v, want a refusal that names the group", err)
 						}
-						r.must(r.Commit(func(tx *store.Tx) error { return note(tx, "an offset") }))
+						r.must(r.Commit(nil, func(tx *store.Tx) error { return note(tx, "an offset") }))
 						r.expect(0, end)
 						r.crash(r.fs().AfterKill())
 						r.open()

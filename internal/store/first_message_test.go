@@ -12,7 +12,7 @@ func TestFirstMessageGoesOnWhereItWasInterrupted(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.start()
 		for range 50 {
-			r.must(r.Commit(func(tx *store.Tx) error { return note(tx, "no message") }))
+			r.must(r.Commit(nil, func(tx *store.Tx) error { return note(tx, "no message") }))
 		}
 		r.sendDelayed("in no queue")
 		stored, end, err := r.FirstMessage(t.Context(), 0)

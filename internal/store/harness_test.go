@@ -106,7 +106,7 @@ func (r *rig) open() {
 func (r *rig) start() {
 	r.t.Helper()
 	r.open()
-	r.must(r.Commit(func(tx *store.Tx) error { return addTopic(tx, topic) }))
+	r.must(r.Commit(nil, func(tx *store.Tx) error { return addTopic(tx, topic) }))
 }
 
 func (r *rig) close() {
@@ -164,7 +164,7 @@ func release(tx *store.Tx, timer store.Timer, q store.Queue, body string) error 
 
 func (r *rig) send(q store.Queue, body string) (position int64, err error) {
 	defer synctest.Wait()
-	err = r.Commit(func(tx *store.Tx) (err error) {
+	err = r.Commit(nil, func(tx *store.Tx) (err error) {
 		position, err = put(tx, q, body)
 		return err
 	})
@@ -173,7 +173,7 @@ func (r *rig) send(q store.Queue, body string) (position int64, err error) {
 
 func (r *rig) sendDelayed(body string) (timer store.Timer) {
 	r.t.Helper()
-	r.must(r.Commit(func(tx *store.Tx) (err error) {
+	r.must(r.Commit(nil, func(tx *store.Tx) (err error) {
 		timer, err = hold(tx, queue, body, math.MaxInt32)
 		return err
 	}))

@@ -3,7 +3,6 @@ package store
 import (
 	"encoding/json"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,14 +31,16 @@ type janitor struct {
 	// replica may yet supply, so that a snapshot would only make that last.
 	provisional int64
 
-	working        sync.Mutex
-	stopped        bool         // the store is closing, so no more is committed
-	nextCheckpoint atomic.Int64 // a position
+	working        chan struct{} // holds a token while a job runs
+	nextCheckpoint atomic.Int64  // a position
 	checkpointDue  chan struct{}
 }
 
 func newJanitor(config Config, features Features, w *writer, snapshots *snapshotFolder, id ID) *janitor {
-	j := &janitor{writer: w, snapshots: snapshots, id: id, logger: config.Logger, checkpointDue: make(chan struct{}, 1)}
+	j := &janitor{
+		writer: w, snapshots: snapshots, id: id, logger: config.Logger,
+		working: make(chan struct{}, 1), checkpointDue: make(chan struct{}, 1),
+	}
 	j.retention = &retainer{policy: config.currentRetention, writer: w, features: features, logger: config.Logger, reclaim: j.reclaim}
 	if len(snapshots.positions) > 0 {
 		j.schedule(snapshots.positions[0], 0)
@@ -68,30 +69,44 @@ func (j *janitor) run(stop <-chan struct{}) {
 			return
 		case <-j.checkpointDue:
 			if j.writer.log.Durable() >= j.nextCheckpoint.Load() {
-				j.work(func() {
-					j.checkpoint()
+				j.work(stop, func() {
+					j.checkpoint(stop)
 					j.retention.measure() // the disk can fill much faster than the ticker ticks
 				})
 			}
 		case <-starved:
-			j.work(func() { j.retention.clean(stop, true) })
+			j.work(stop, func() { j.retention.clean(stop, true) })
 			starved = nil // every refused send would ask again
 		case <-ticker.C:
-			j.work(func() { j.retention.clean(stop, false) })
+			j.work(stop, func() { j.retention.clean(stop, false) })
 			starved = j.writer.space.starved
 		}
 	}
 }
 
-func (j *janitor) work(job func()) {
-	j.working.Lock()
-	defer j.working.Unlock()
-	job()
+// work runs a job in its turn, unless stop is closed first: the job before it may be
+// waiting for a commit.
+func (j *janitor) work(stop <-chan struct{}, job func()) {
+	select {
+	case j.working <- struct{}{}:
+		defer func() { <-j.working }()
+		job()
+	case <-stop:
+	}
 }
 
+// atOnce is the stop of a checkpoint while the store opens or closes, when no other
+// replica can confirm anything.
+var atOnce = func() <-chan struct{} {
+	closed := make(chan struct{})
+	close(closed)
+	return closed
+}()
+
 // checkpoint saves the index and a snapshot, and deletes the trimmed segments that
-// no restart can need any more. A failure only makes the next start slower.
-func (j *janitor) checkpoint() bool {
+// no restart can need any more. It waits for the commit of the log's end, until stop is
+// closed. A failure only makes the next start slower.
+func (j *janitor) checkpoint(stop <-chan struct{}) bool {
 	var (
 		position int64
 		shape    history
@@ -104,7 +119,7 @@ func (j *janitor) checkpoint() bool {
 			encoders[name] = state.Snapshot()
 		}
 	})
-	if j.writer.commits.sync() != nil || position > 0 && position == j.provisional || !j.committed(position) {
+	if j.writer.commits.sync() != nil || position > 0 && position == j.provisional || !j.committed(stop, position) {
 		return false
 	}
 	if err := indexed.Save(); err != nil {
@@ -129,19 +144,19 @@ func (j *janitor) checkpoint() bool {
 }
 
 // committed waits for a position's commit, if that is on its way.
-func (j *janitor) committed(position int64) bool {
+func (j *janitor) committed(stop <-chan struct{}, position int64) bool {
 	commits := j.writer.commits
-	if commits.quorum.Load().Lacking == nil && !j.stopped {
-		_ = commits.await(Wait{Position: position}) // the position says it all
+	if commits.quorum.Load().Lacking == nil {
+		_ = commits.await(stop, Wait{Position: position}) // the position says it all
 	}
 	return commits.position.Load() >= position
 }
 
 // reclaim deletes the segments before start. That takes two checkpoints if the
 // older of the kept snapshots still lies in them.
-func (j *janitor) reclaim(start int64) bool {
+func (j *janitor) reclaim(stop <-chan struct{}, start int64) bool {
 	for range 2 {
-		if j.writer.log.Start() < start && !j.checkpoint() {
+		if j.writer.log.Start() < start && !j.checkpoint(stop) {
 			return false
 		}
 	}

@@ -21,7 +21,7 @@ func TestMessageAtTakesOnlyRealPositions(t *testing.T) {
 		wrapper, err := r.send(queue, string(log[:r.Committed()])) // whole entries, as a body
 		r.must(err)
 		positions = append(positions, wrapper)
-		r.must(r.Commit(func(tx *store.Tx) error {
+		r.must(r.Commit(nil, func(tx *store.Tx) error {
 			err := addTopic(tx, 2)
 			_, putErr := put(tx, store.Queue{Topic: 2}, "dropped")
 			return errors.Join(err, putErr, dropTopic(tx, 2))

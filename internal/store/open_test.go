@@ -124,7 +124,7 @@ func TestAReplicaTakesNothingThatItCouldNotOpen(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.start()
 		r.fill(3)
-		snapshot, _, err := r.Export()
+		snapshot, _, err := r.Export(nil)
 		r.must(err)
 		_, followErr := r.Follow(r.newerEntry())
 		for _, err := range []error{followErr, r.Replace(addSection(slices.Clone(snapshot)), nil), r.Replace(raiseFormat(snapshot), nil)} {

@@ -16,7 +16,7 @@ func (s *Store) Locations(q Queue, from, to int64) (all []index.Location, err er
 // RemoveExpired applies retention now, whatever the hour, until stop is closed. It
 // must have returned before Close.
 func (s *Store) RemoveExpired(stop <-chan struct{}) {
-	s.janitor.work(func() {
+	s.janitor.work(stop, func() {
 		policy := s.janitor.retention.policy()
 		policy.Hours = make([]int, 24)
 		for hour := range policy.Hours {

@@ -76,7 +76,7 @@ func (s *Store) recover(config Config, dirs folders, features Features) error {
 	s.janitor.retention.mayBeRepaired = s.MayBeRepaired
 	s.janitor.provisional = s.damage.provisionalEnd
 	if !hasSnapshot { // which is also the second copy of the store's id
-		s.janitor.checkpoint()
+		s.janitor.checkpoint(atOnce)
 	}
 	s.janitor.retention.measure()
 	return nil

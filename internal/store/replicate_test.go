@@ -66,7 +66,7 @@ func TestReplaceLeavesTheOldLogNothingOrTheCopy(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.start()
 		r.fill(100)
-		snapshot, needed, err := r.Export()
+		snapshot, needed, err := r.Export(nil)
 		r.must(err)
 		var pieces [][]byte
 		for position := needed.From; position < needed.To; {
@@ -114,7 +114,7 @@ func TestCopyThatBreaksOffKeepsTheOldLog(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.start()
 		r.fill(100)
-		snapshot, _, err := r.Export()
+		snapshot, _, err := r.Export(nil)
 		r.must(err)
 		segments := len(r.files("log"))
 		if err := r.Replace(snapshot, func() ([]byte, error) { return nil, io.ErrUnexpectedEOF }); !errors.Is(err, io.ErrUnexpectedEOF) {

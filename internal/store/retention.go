@@ -23,7 +23,7 @@ type retainer struct {
 	features Features
 	logger   *slog.Logger
 	// reclaim deletes the files before a trimmed position, and reports success.
-	reclaim func(start int64) bool
+	reclaim func(stop <-chan struct{}, start int64) bool
 	// mayBeRepaired reports whether an unreadable message is worth waiting for.
 	mayBeRepaired func(Timer) bool
 }
@@ -57,7 +57,7 @@ func (r *retainer) clean(stop <-chan struct{}, starved bool) {
 		var shape history
 		following := false
 		r.writer.inspect(func(m *machine, _ int64) { shape, following = m.history.clone(), r.writer.following })
-		if !r.reclaim(shape.start()) {
+		if !r.reclaim(stop, shape.start()) {
 			return
 		}
 		p := r.measure()

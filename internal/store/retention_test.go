@@ -83,7 +83,7 @@ func TestPendingTimersOutliveTheirSegment(t *testing.T) {
 		r.expireSoon()
 		r.start()
 		timer, settled := r.sendDelayed("later"), r.sendDelayed(bodyAt(0))
-		r.must(r.Commit(func(tx *store.Tx) error { return release(tx, settled, queue, bodyAt(0)) }))
+		r.must(r.Commit(nil, func(tx *store.Tx) error { return release(tx, settled, queue, bodyAt(0)) }))
 		for range 3 {
 			r.fill(40)
 			pass(10 * time.Second)
@@ -147,7 +147,7 @@ func TestWritersAndReadersBesideRetention(t *testing.T) {
 			q := store.Queue{Topic: topic, ID: id}
 			clients.Go(func() {
 				for offset := range int64(150) {
-					if err := r.Commit(func(tx *store.Tx) error { _, err := put(tx, q, bodyAt(offset)); return err }); err != nil {
+					if err := r.Commit(nil, func(tx *store.Tx) error { _, err := put(tx, q, bodyAt(offset)); return err }); err != nil {
 						t.Error(err)
 						return
 					}

@@ -147,7 +147,6 @@ func (s *Store) halt() error {
 		s.writer.close()
 		close(s.stop)
 		s.running.Wait()
-		s.janitor.work(func() { s.janitor.stopped = true })
 	})
 	return s.commits.sync()
 }
@@ -158,7 +157,7 @@ func (s *Store) finish() (err error) {
 		err = errors.Join(err, s.index.Discard(position))
 	}
 	if len(stale) == 0 {
-		s.janitor.work(func() { s.janitor.checkpoint() })
+		s.janitor.work(nil, func() { s.janitor.checkpoint(atOnce) })
 	}
 	if s.runAs.Load() != nil {
 		err = errors.Join(err, s.meta.change(func(slot *metaSlot) { slot.Run.Clean = true }))
@@ -187,14 +186,14 @@ func (s *Store) Failed() <-chan struct{} { return s.commits.failed }
 // The entries are written by the next Flush.
 func (s *Store) Update(change func(*Tx) error) (end int64, err error) { return s.writer.update(change) }
 
-// Commit is Update followed by the wait for its commit.
-func (s *Store) Commit(change func(*Tx) error) error {
+// Commit is Update followed by the wait for its commit, which ends early if stop is closed.
+func (s *Store) Commit(stop <-chan struct{}, change func(*Tx) error) error {
 	end, err := s.Update(change)
 	s.Flush()
 	if err != nil {
 		return err
 	}
-	return s.commits.await(Wait{Position: end})
+	return s.commits.await(stop, Wait{Position: end})
 }
 
 // Flush writes what has been appended, and sets its commit in motion. It does not

@@ -27,7 +27,12 @@ type Deliverer struct {
 func (d Deliverer) Run(stop <-chan struct{}) {
 	failing := false
 	for {
-		nap, err := d.step()
+		nap, err := d.step(stop)
+		select {
+		case <-stop: // which may be all that err has to say
+			return
+		default:
+		}
 		changed := d.Schedule.changed
 		if err != nil {
 			if !failing {
@@ -46,7 +51,7 @@ func (d Deliverer) Run(stop <-chan struct{}) {
 }
 
 // step releases one batch, and returns how long the next can wait.
-func (d Deliverer) step() (time.Duration, error) {
+func (d Deliverer) step(stop <-chan struct{}) (time.Duration, error) {
 	if err := d.Schedule.refill(d.Store); err != nil {
 		return 0, err
 	}
@@ -59,7 +64,7 @@ func (d Deliverer) step() (time.Duration, error) {
 	if len(messages) == 0 {
 		return 0, d.giveUp(due[0], err)
 	}
-	return 0, d.Store.Commit(func(tx *store.Tx) error {
+	return 0, d.Store.Commit(stop, func(tx *store.Tx) error {
 		if err := tx.Reserve(len(messages), size); err != nil {
 			return err
 		}

@@ -41,7 +41,7 @@ func bubble(t *testing.T, maxAge time.Duration, test func(*testing.T, *rig)) {
 		r := &rig{t: t, fs: crashfs.New(1 << 30), maxAge: maxAge}
 		r.open()
 		defer func() { r.stop() }()
-		r.must(r.store.Commit(func(tx *store.Tx) error { return tx.Append(store.KindTopic, store.AppendTopicID(nil, queue.Topic)) }))
+		r.must(r.store.Commit(nil, func(tx *store.Tx) error { return tx.Append(store.KindTopic, store.AppendTopicID(nil, queue.Topic)) }))
 		test(t, r)
 	})
 }
@@ -80,7 +80,7 @@ func (r *rig) open() {
 func (r *rig) hold(delay time.Duration) (position int64) {
 	m := &message.Record{Topic: []byte("topic"), Flag: int32(len(r.due)), Body: make([]byte, 100)}
 	r.due = append(r.due, r.now().Add(delay).UnixMilli())
-	r.must(r.store.Commit(func(tx *store.Tx) error { return tx.Hold(queue.Topic, m, r.due[m.Flag]) }))
+	r.must(r.store.Commit(nil, func(tx *store.Tx) error { return tx.Hold(queue.Topic, m, r.due[m.Flag]) }))
 	r.must(r.store.Sync())
 	r.ids = append(r.ids, m.Position)
 	return m.Position
@@ -170,7 +170,7 @@ func TestATimerThatIsDueBeforeItIsWrittenComes(t *testing.T) {
 func (r *rig) recall(index int) bool {
 	timer := store.Timer{Due: r.due[index], ID: r.ids[index]}
 	m, _ := r.store.FindHeld(timer) // it is gone only if it is recalled or due
-	err := r.store.Commit(func(tx *store.Tx) error { return r.schedule.Recall(tx, timer, m.Size()) })
+	err := r.store.Commit(nil, func(tx *store.Tx) error { return r.schedule.Recall(tx, timer, m.Size()) })
 	if errors.Is(err, ErrDue) && timer.Due <= r.now().UnixMilli() {
 		return false
 	}
