@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -124,6 +125,32 @@ func TestASlaveTakesOverUnderFailover(t *testing.T) {
 	if second == first || third == second {
 		t.Errorf("the masters were %s, %s and %s", first, second, third)
 	}
+}
+
+func TestRestartWaitsUntilTheNodeCouldLead(t *testing.T) {
+	t.Parallel()
+	c := Start(t, Config{Slaves: 1, Failover: true, Topics: orders})
+	ctx, first := patient(t), c.Master("broker-a")
+	check(t, first.Restart(ctx))
+	second := c.Master("broker-a")
+	if second == nil {
+		t.Fatal("Restart has returned in the middle of an election")
+	}
+	slave := c.brokers[1-slices.Index(c.brokers, second)]
+	check(t, slave.Restart(ctx))
+	second.Isolate()
+	third, err := c.AwaitMaster(ctx, "broker-a")
+	if check(t, err); third != slave {
+		t.Errorf("%s leads, not %s", third, slave)
+	}
+}
+
+func TestRestartDoesNotWaitForAControllerThatIsDown(t *testing.T) {
+	t.Parallel()
+	c := Start(t, Config{Slaves: 1, Failover: true, Topics: orders})
+	slave := c.brokers[1-slices.Index(c.brokers, c.Master("broker-a"))]
+	check(t, c.NameServer(0).Stop())
+	check(t, slave.Restart(patient(t)))
 }
 
 func TestBadConfigsSayWhatIsWrong(t *testing.T) {

@@ -92,23 +92,38 @@ func (c *Cluster) awaitInSync(ctx context.Context, group string) error {
 }
 
 // awaitElectable waits until the controller would let a slave replace its master, which
-// takes a moment longer than catching up.
+// takes a moment longer than catching up. It does not wait where a fault rules that out.
 func (n *Node) awaitElectable(ctx context.Context) error {
 	c := n.cluster
 	return poll(ctx, func() error {
 		life, running := n.current()
-		master, status := c.leader(n.group)
-		if !c.config.Failover || !running || master == nil || master == n || !c.reaches(master, n) {
+		if !running || !c.reachesController(n) {
 			return nil
 		}
+		master, status := c.leader(n.group)
 		own := life.broker.Status().Failover
-		for _, s := range status.Slaves {
-			if s.ID == own.ID && s.InSync && slices.Contains(status.Failover.InSync, s.ID) {
-				return nil
-			}
+		switch {
+		case master == nil && own.Problem == "":
+			return fmt.Errorf("the controller has yet to elect a master for %s", n.group)
+		case master == nil || master == n || !c.reaches(master, n) || !c.reachesController(master):
+			return nil
+		case !slices.Contains(own.InSync, own.ID) || !slices.Contains(status.Failover.InSync, own.ID) ||
+			!slices.ContainsFunc(status.Slaves, func(s wire.SlaveStatus) bool { return s.ID == own.ID && s.InSync }):
+			return fmt.Errorf("the controller does not count %s as in sync", n)
 		}
-		return fmt.Errorf("the controller does not count %s as in sync", n)
+		return nil
 	})
+}
+
+// reachesController reports whether a node reaches a majority of the voters.
+func (c *Cluster) reachesController(n *Node) bool {
+	reached := 0
+	for _, voter := range c.nameServers[:c.config.voters()] {
+		if c.reaches(voter, n) {
+			reached++
+		}
+	}
+	return reached > c.config.voters()/2
 }
 
 // poll waits until there is no obstacle, or says what the last one was.

@@ -215,6 +215,9 @@ func (e *envoy) status() *wire.FailoverStatus {
 		ID: e.part.id, Epoch: record.Epoch, Master: record.Master, MasterAddress: record.Members[record.Master].Address,
 		InSync: slices.Sorted(maps.Keys(record.InSync)), Controlled: time.Since(e.told.controlled) < controlledFor,
 	}
+	if record.InSync[s.ID] != e.own.badge.run() { // the record is of an earlier run
+		s.InSync = slices.DeleteFunc(s.InSync, func(id int64) bool { return id == s.ID })
+	}
 	if s.Controlled {
 		s.Problem, s.Confirmed = e.told.problem, e.told.confirmed
 	}

@@ -33,6 +33,11 @@ func (s *Store) Export(stop <-chan struct{}) (encoded []byte, needed Range, err 
 	err = errClosed // unless the job runs
 	s.janitor.work(stop, func() {
 		s.janitor.provisional = 0 // the copy has to start beyond any damage
+		s.writer.inspect(func(*machine, int64) {
+			if s.writer.following { // it commits nothing while it is the one that gives
+				stop = atOnce
+			}
+		})
 		s.janitor.checkpoint(stop)
 		encoded, err = s.janitor.snapshots.newest()
 	})

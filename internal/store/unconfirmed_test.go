@@ -57,6 +57,11 @@ func TestNothingThatEndsWaitsForACommitThatCannotCome(t *testing.T) {
 				r.t.Errorf("its snapshot is of position %d, but only %d is committed", needed.To, unconfirmed)
 			}
 		},
+		"an export from a slave": func(r *rig, _ int64) {
+			r.Yield()
+			_, _, err := r.Export(nil)
+			r.must(err)
+		},
 		"an export behind a checkpoint": func(r *rig, _ int64) {
 			pass(r.config.FlushInterval)
 			if _, _, err := r.Export(stopped); err == nil {
