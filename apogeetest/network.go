@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -78,12 +79,20 @@ type adapter struct {
 	node    *Node
 	life    context.Context
 	unplug  context.CancelFunc
+	crashed atomic.Bool
 }
 
 func (n *network) plug(node *Node) *adapter {
 	a := &adapter{network: n, node: node}
 	a.life, a.unplug = context.WithCancel(n.ctx)
 	return a
+}
+
+// crash silences the node before it unplugs it. Its connections close one by one, and it
+// must not tell the last of them what it makes of losing the first.
+func (a *adapter) crash() {
+	a.crashed.Store(true)
+	a.unplug()
 }
 
 func (a *adapter) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
@@ -146,7 +155,8 @@ func (a *adapter) relay(socket net.Conn, peer *Node) net.Conn {
 		defer to.Close()
 		for buffer := make([]byte, 32<<10); ; {
 			size, err := from.Read(buffer)
-			if n.awaitJoined(n.ctx, a.node, peer) != nil || err != nil {
+			tooLate := a.crashed.Load()
+			if n.awaitJoined(n.ctx, a.node, peer) != nil || err != nil || tooLate {
 				return
 			}
 			if _, err := to.Write(buffer[:size]); err != nil {

@@ -95,7 +95,7 @@ func (n *Node) end(abruptly bool) error {
 	n.life = life{}
 	defer ending.adapter.unplug()
 	if abruptly {
-		ending.adapter.unplug()
+		ending.adapter.crash()
 	}
 	if err := ending.close(); err != nil {
 		return fmt.Errorf("%s: %w", n, err)
