@@ -3,6 +3,7 @@ package broker_test
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -109,11 +110,16 @@ func (p *peer) waiting() int {
 	return int(s.PendingTimers) + s.OpenTransactions
 }
 
+// awaitWaiting gives up on a number that stands still, not on a long backlog on a busy machine.
 func (p *peer) awaitWaiting(count int) {
 	p.t.Helper()
-	eventually(p.t, strconv.Itoa(count)+" messages wait", func() bool {
-		return p.waiting() == count
-	})
+	for now := p.waiting(); now != count; {
+		before := now
+		eventually(p.t, fmt.Sprintf("%d messages wait, not %d", count, before), func() bool {
+			now = p.waiting()
+			return now != before
+		})
+	}
 	// A message stops waiting just before it is written. This change commits after it.
 	p.ok(putGroup(func(g *wire.GroupConfig) { g.Name = "barrier-" + rand.Text() }))
 }
