@@ -110,14 +110,14 @@ func (p *peer) waiting() int {
 	return int(s.PendingTimers) + s.OpenTransactions
 }
 
-// awaitWaiting gives up on a number that stands still, not on a long backlog on a busy machine.
+// awaitWaiting gives up on a number that stops falling, not on a long backlog on a busy machine.
 func (p *peer) awaitWaiting(count int) {
 	p.t.Helper()
 	for now := p.waiting(); now != count; {
 		before := now
 		eventually(p.t, fmt.Sprintf("%d messages wait, not %d", count, before), func() bool {
 			now = p.waiting()
-			return now != before
+			return now < before
 		})
 	}
 	// A message stops waiting just before it is written. This change commits after it.
